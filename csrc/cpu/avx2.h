@@ -24,6 +24,8 @@ struct Avx2 : Vectors<32> {
   static SEGACIL_INLINE Ints dot(Ints sum, Ints columns, const Word* rows, int r) {
     return sum + (Ints)_mm256_madd_epi16((__m256i)columns, (__m256i)broadcast(rows + r));
   }
+  static SEGACIL_INLINE Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+  static SEGACIL_INLINE Floats smaller(Floats a, Floats b) { return _mm256_min_ps(a, b); }
   static SEGACIL_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) {
     return _mm256_fmadd_pd(a, b, c);
   }

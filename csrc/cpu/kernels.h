@@ -1,12 +1,14 @@
 // The arithmetic, as one table of functions for each instruction set.
 //
-// A kernel does one task on one thread and allocates nothing; operators.cpp cuts the work up.
+// A kernel does one task on one thread and allocates nothing; operators.cpp and transformer.cpp
+// cut the work up.
 // The tile_*.h templates are compiled once per isa_*.cpp, with that file's flags. Everything in
 // them has internal linkage and they call no library template: the linker keeps a single copy of
 // a shared inline function, and baseline code could end up calling the AVX-512 one.
 #pragma once
 
 #include "layout.h"
+#include "tokens.h"
 
 namespace segacil::cpu {
 
@@ -17,6 +19,18 @@ struct Kernels {
   void (*gram)(const GramTask&);
   void (*score)(const ScoreTask&);
   void (*float_gram)(const FloatGramTask&);  // null where BLAS is the better choice
+
+  void (*normalise)(const float* bundle, Index size, Norm, float* out);
+  void (*to_columns)(Tokens, bool rotate, ByteColumns out);
+  void (*to_rows)(Tokens, bool rotate, ByteRows out);
+  void (*values_to_rows)(const float* bundles, Index step, const Memories& out, Index block);
+  void (*linear)(const LinearTask&);
+  void (*attend)(const AttendTask&);
+};
+
+struct Machine {
+  const Kernels& kernels;
+  int threads;
 };
 
 // A build has those that its compiler can make, and defines SEGACIL_HAS_<name> for each.

@@ -88,7 +88,8 @@ struct Block {
 struct GramTask {
   Panel panel;
   Block block;
-  std::int64_t* gram;  // added to: [width][width]
+  const std::int64_t* start;  // [width][width]; it may be `gram` itself
+  std::int64_t* gram;  // out: start + h^T h
   Index width;
 };
 

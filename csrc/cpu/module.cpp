@@ -5,6 +5,7 @@
 #include "dispatch.h"
 #include "operators.h"
 #include "parallel.h"
+#include "transformer.h"
 
 namespace py = pybind11;
 using namespace segacil::cpu;
@@ -35,6 +36,12 @@ PYBIND11_MODULE(_cpu, module) {
           [](Address data, Index width) { return Projection{at<std::int8_t>(data), width}; }));
 
   module.def(
+      "quantise",
+      [](const Machine& machine, const Features& x, Address levels) {
+        quantise(x, machine.threads, at<std::int8_t>(levels));
+      },
+      without_gil);
+  module.def(
       "expand",
       [](const Machine& machine, const Features& x, const Projection& w, Address levels) {
         expand(machine, x, w, at<std::uint8_t>(levels));
@@ -43,8 +50,8 @@ PYBIND11_MODULE(_cpu, module) {
   module.def(
       "accumulate",
       [](const Machine& machine, const Features& x, const Projection& w, Address labels,
-         Index classes, Address gram, Address cross) {
-        accumulate(machine, x, w, at<std::int64_t>(labels), classes, at<std::int64_t>(gram),
+         Index classes, Address start, Address gram, Address cross) {
+        accumulate(machine, x, w, at<std::int64_t>(labels), classes, at<std::int64_t>(start), at<std::int64_t>(gram),
                    at<std::int64_t>(cross));
       },
       without_gil);
@@ -61,5 +68,39 @@ PYBIND11_MODULE(_cpu, module) {
       [](const Machine& machine, const Features& x, const Projection& w, Address weight,
          Index classes,
          Address scores) { score(machine, x, w, at<double>(weight), classes, at<double>(scores)); },
+      without_gil);
+
+  py::class_<Bundles>(module, "Bundles", py::module_local())
+      .def(py::init([](Address data, Index count, Index size) {
+        return Bundles{at<float>(data), count, size};
+      }));
+  py::class_<Norm>(module, "Norm", py::module_local())
+      .def(py::init([](Address gain, Address shift, float epsilon) {
+        return Norm{at<float>(gain), at<float>(shift), epsilon};
+      }));
+  py::class_<ByteRows>(module, "ByteRows", py::module_local())
+      .def(py::init([](Address values, Address scales, Address sums, Index words) {
+        return ByteRows{at<Word>(values), at<float>(scales), at<std::int32_t>(sums), words};
+      }));
+
+  module.def("pack_weights", pack_weights, without_gil);
+  module.def(
+      "normalise",
+      [](const Machine& machine, const Bundles& x, const Norm& norm, Address out) {
+        normalise(machine, x, norm, at<float>(out));
+      },
+      without_gil);
+  module.def(
+      "linear",
+      [](const Machine& machine, const Bundles& x, const Norm& norm, const ByteRows& weights,
+         Address bias, Index outputs, bool gelu, Address residual, Address out) {
+        linear(machine, x, norm, {weights, at<float>(bias), outputs}, gelu, at<float>(residual),
+               at<float>(out));
+      },
+      without_gil);
+  module.def(
+      "attention",
+      [](const Machine& machine, const Bundles& qkv, Index tokens, Index heads, float sharpness,
+         Address out) { attention(machine, qkv, tokens, heads, sharpness, at<float>(out)); },
       without_gil);
 }

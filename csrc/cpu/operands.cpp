@@ -1,36 +1,11 @@
 #include "operands.h"
 
 #include <cmath>
-#include <cstring>
 
 #include "parallel.h"
 
 namespace segacil::cpu {
 namespace {
-
-float float_from_bits(std::uint32_t bits) {
-  float value;
-  std::memcpy(&value, &bits, sizeof value);
-  return value;
-}
-
-struct Bfloat16 {
-  std::uint16_t bits;
-  operator double() const { return float_from_bits(std::uint32_t{bits} << 16); }
-};
-
-struct Float16 {
-  std::uint16_t bits;
-  operator double() const {
-    const std::uint32_t rest = bits & 0x7FFF;
-    const float magnitude =
-        rest < 0x400 ? rest * 0x1p-24f : float_from_bits((rest << 13) + ((127 - 15) << 23));
-    return bits >> 15 ? -magnitude : magnitude;
-  }
-};
-
-// Ties to even, for |x| < 2^51. The baseline x86-64 has no instruction for std::nearbyint.
-double round_even(double x) { return (x + 0x1.8p52) - 0x1.8p52; }
 
 // `value` as the part of a word that feature `i` has.
 template <int WordFeatures>
@@ -39,40 +14,17 @@ Word in_word(int value, Index i) {
   return (Word(value) & ((1 << kBits) - 1)) << i % WordFeatures * kBits;
 }
 
-struct RowSums {
-  std::int32_t values, squares;
-};
-
-// Puts xq into words that are `step` apart and start as zeros.
-template <class T, int WordFeatures>
-RowSums quantise(const Features& features, Index row, Word* out, Index step) {
-  const T* x = static_cast<const T*>(features.data) + row * features.row_stride;
-  double largest = 0;
-  for (Index i = 0; i < features.size; ++i) {
-    largest = std::max(largest, std::fabs(double(x[i * features.stride])));
-  }
-  RowSums sums{};
-  for (Index i = 0; largest > 0 && i < features.size; ++i) {
-    const int level = int(round_even(double(x[i * features.stride]) / largest * kTop));
-    out[i / WordFeatures * step] |= in_word<WordFeatures>(level, i);
-    sums.values += level;
-    sums.squares += level * level;
-  }
-  return sums;
-}
-
+// Puts one row's xq into words that are `step` apart.
 template <int WordFeatures>
-auto quantiser(Dtype dtype) {
-  switch (dtype) {
-    case Dtype::kFloat16:
-      return quantise<Float16, WordFeatures>;
-    case Dtype::kBfloat16:
-      return quantise<Bfloat16, WordFeatures>;
-    case Dtype::kFloat32:
-      return quantise<float, WordFeatures>;
-    default:
-      return quantise<double, WordFeatures>;
-  }
+void spread(const std::int8_t* levels, Index size, Word* out, Index step) {
+  const auto word = [&](Index first, Index count) {
+    Word bits = 0;
+    for (Index i = 0; i < count; ++i) bits |= in_word<WordFeatures>(levels[first + i], i);
+    return bits;
+  };
+  Index i = 0;
+  for (; i + WordFeatures <= size; i += WordFeatures, out += step) *out = word(i, WordFeatures);
+  if (i < size) *out = word(i, size - i);
 }
 
 // Columns of the projection that one task packs: whole cache lines, and whole strips.
@@ -108,18 +60,22 @@ QuantisedRows::QuantisedRows(const Features& features, const Shape& shape, Order
       values_(count_ * words_),
       scales_(count_, 0),
       starts_(count_, 0) {
-  const auto quantise_row =
-      (shape.word_features == 2 ? quantiser<2> : quantiser<4>)(features.dtype);
+  const Index size = features.size;
+  const Buffer<std::int8_t> levels(features.rows * size);
+  quantise(features, threads, levels.data());
+  const auto put = shape.word_features == 2 ? spread<2> : spread<4>;
   parallel_for(ceil_div(count_, kRunRows), threads, [&](Index task, int) {
     const Index begin = task * kRunRows, end = std::min(begin + kRunRows, count_);
     std::fill(&values_[begin * words_], &values_[end * words_], 0);
     for (Index at = begin; at < end; ++at) {
       const Index row = source(at), in_tile = at % shape.tile_rows;
       if (row >= features.rows) continue;
-      Word* out = &values_[(at - in_tile) * words_ + in_tile];
-      const RowSums sums = quantise_row(features, row, out, shape.tile_rows);
-      if (sums.squares) scales_[at] = float(kTop / (128 * std::sqrt(double(sums.squares))));
-      starts_[at] = -shape.bias * sums.values;  // 2^17 features of 127 x 128 fit an int32
+      const std::int8_t* xq = &levels[row * size];
+      put(xq, size, &values_[(at - in_tile) * words_ + in_tile], shape.tile_rows);
+      std::int32_t sum = 0, squares = 0;  // 2^17 features of 127 x 128 fit an int32
+      for (Index i = 0; i < size; ++i) sum += xq[i], squares += xq[i] * xq[i];
+      if (squares) scales_[at] = float(kTop / (128 * std::sqrt(double(squares))));
+      starts_[at] = -shape.bias * sum;
     }
   });
 }

@@ -2,18 +2,9 @@
 #pragma once
 
 #include "buffer.h"
+#include "quantise.h"
 
 namespace segacil::cpu {
-
-enum class Dtype { kFloat16, kBfloat16, kFloat32, kFloat64 };
-
-// Finite feature rows. Strides count elements.
-struct Features {
-  const void* data;
-  Dtype dtype;
-  Index rows, size;
-  Index row_stride, stride;
-};
 
 // Wq, row-major: [features.size][width].
 struct Projection {
@@ -21,7 +12,7 @@ struct Projection {
   Index width;
 };
 
-// xq = rint(x / max|x| * 127) and c = 127 / (128 |xq|), for each row.
+// xq and c = 127 / (128 |xq|), for each row.
 class QuantisedRows {
  public:
   // Neighbouring pixels are alike, and would fill the Gram kernel's 16-bit sums together.

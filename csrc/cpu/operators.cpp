@@ -80,7 +80,7 @@ void expand(const Machine& machine, const Features& features, const Projection& 
 }
 
 void accumulate(const Machine& machine, const Features& features, const Projection& projection,
-                const std::int64_t* labels, Index classes, std::int64_t* gram,
+                const std::int64_t* labels, Index classes, const std::int64_t* start, std::int64_t* gram,
                 std::int64_t* cross) {
   check_panel(features);
   if (!features.rows) return;
@@ -111,7 +111,7 @@ void accumulate(const Machine& machine, const Features& features, const Projecti
     }
   });
   parallel_for(Index(blocks.size()), machine.threads, [&](Index index, int) {
-    machine.kernels.gram({panel, blocks[index], gram, width});
+    machine.kernels.gram({panel, blocks[index], start, gram, width});
   });
 }
 

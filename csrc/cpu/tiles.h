@@ -2,20 +2,31 @@
 #pragma once
 
 #include "kernels.h"
+#include "tile_attention.h"
 #include "tile_expand.h"
 #include "tile_float64.h"
 #include "tile_gram.h"
+#include "tile_linear.h"
 
 namespace segacil::cpu {
 namespace {
 
 template <class Isa>
 constexpr Kernels make_kernels() {
-  const Shape shape{Tile<Isa>::kRows, Tile<Isa>::kColumns, Isa::kByteDot ? 4 : 2, Isa::kBias};
-  Kernels kernels{shape,           pack_strip<Isa>,  prepare_strip<Isa>,
-                  gram_block<Isa>, score_block<Isa>, {}};
+  Kernels kernels{};
+  kernels.shape = {Tile<Isa>::kRows, Tile<Isa>::kColumns, Isa::kByteDot ? 4 : 2, Isa::kBias};
+  kernels.pack = pack_strip<Isa>;
+  kernels.prepare = prepare_strip<Isa>;
+  kernels.gram = gram_block<Isa>;
+  kernels.score = score_block<Isa>;
   // Beside 16-byte vectors, a BLAS may have wider ones or a matrix unit.
   if constexpr (Isa::kLanes > 4) kernels.float_gram = float_gram_block<Isa>;
+  kernels.normalise = normalise_bundle<Isa>;
+  kernels.to_columns = tokens_to_columns<Isa>;
+  kernels.to_rows = tokens_to_rows<Isa>;
+  kernels.values_to_rows = values_to_rows<Isa>;
+  kernels.linear = linear_block<Isa>;
+  kernels.attend = attend<Isa>;
   return kernels;
 }
 

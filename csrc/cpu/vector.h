@@ -11,7 +11,7 @@
 //
 //   broadcast(word)               that word in every lane
 //   multiply_bytes(u, s)          two products of bytes, summed in each 16-bit lane;
-//                                 u is in [0, 127] and s in [-127, 127]
+//                                 u is unsigned, s is signed, and their sum fits
 //   sum_pairs(words)              two 16-bit lanes, summed in each 32-bit lane
 #pragma once
 
@@ -19,6 +19,11 @@
 
 #define SEGACIL_INLINE inline __attribute__((always_inline))
 #define SEGACIL_UNROLL _Pragma("GCC unroll 32")
+#ifdef __clang__
+#define SEGACIL_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define SEGACIL_INDEPENDENT _Pragma("GCC ivdep")
+#endif
 
 namespace segacil::cpu {
 namespace {
@@ -28,11 +33,16 @@ struct Vectors {
   typedef std::int8_t Bytes __attribute__((vector_size(Size)));
   typedef std::int16_t Words __attribute__((vector_size(Size)));
   typedef std::int32_t Ints __attribute__((vector_size(Size)));
+  typedef std::uint32_t Bits __attribute__((vector_size(Size)));
   typedef float Floats __attribute__((vector_size(Size)));
   typedef double Doubles __attribute__((vector_size(Size)));
   static constexpr int kLanes = Size / 4;
   static constexpr bool kByteDot = false;
   static constexpr int kBias = 0;
+
+  // GCC makes a comparison and a blend of these, so x86 names its instruction.
+  static SEGACIL_INLINE Floats larger(Floats a, Floats b) { return a > b ? a : b; }
+  static SEGACIL_INLINE Floats smaller(Floats a, Floats b) { return a < b ? a : b; }
 };
 
 template <class T>

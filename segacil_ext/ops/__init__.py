@@ -1,12 +1,8 @@
-"""The operators. `reference` defines them; a device's kernels replace them where they exist."""
+"""The head's operators, which are also `torch.ops.segacil.*`. docs/ops.md describes them.
 
-from segacil_ext.ops.cpu import instruction_set
-from segacil_ext.ops.devices import cuda_build, describe_devices
-from segacil_ext.ops.library import accumulate, expand, score, woodbury
+`reference` defines each in plain torch; a device's kernels replace it where they exist.
+"""
 
-__all__ = ["accumulate", "build_info", "describe_devices", "expand", "score", "woodbury"]
+from segacil_ext.ops.library import accumulate, expand, quantise, score, woodbury
 
-
-def build_info() -> dict[str, object]:
-    """What is in use: "cpu" names the instruction set; "cuda" is None without CUDA kernels."""
-    return {"cpu": instruction_set(), "cuda": cuda_build()}
+__all__ = ["accumulate", "expand", "quantise", "score", "woodbury"]

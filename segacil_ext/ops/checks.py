@@ -9,6 +9,7 @@ from torch import Tensor
 
 # In the order of the kernels' `Dtype`.
 FEATURE_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+ROW_DTYPES = (*FEATURE_DTYPES, torch.int8)
 
 # 133,144 products of 127 x 127 fill an int32; this is the round number below.
 MAX_FEATURES = 2**17
@@ -16,32 +17,42 @@ MAX_FEATURES = 2**17
 _vouched = ContextVar("vouched", default=False)
 
 
-def check_expand(features: Tensor, projection: Tensor) -> None:
-    if features.dtype not in FEATURE_DTYPES:
-        raise TypeError(f"features must be floating point, not {features.dtype}")
+def check_rows(features: Tensor) -> None:
+    if features.dtype not in ROW_DTYPES:
+        raise TypeError(f"features must be floating point or int8, not {features.dtype}")
     if features.ndim != 2 or not 0 < features.shape[1] <= MAX_FEATURES:
         raise ValueError(
             f"features must be (rows, 1 to {MAX_FEATURES}), not {tuple(features.shape)}"
         )
+
+
+def check_expand(features: Tensor, projection: Tensor) -> None:
+    check_rows(features)
     dtype = torch.int8 if projection.dtype == torch.int8 else torch.float64
-    _dense("projection", projection, dtype, (features.shape[1], None), features)
+    dense("projection", projection, dtype, (features.shape[1], None), features)
 
 
 def check_accumulate(
-    features: Tensor, labels: Tensor, projection: Tensor, gram: Tensor, cross: Tensor
+    features: Tensor,
+    labels: Tensor,
+    projection: Tensor,
+    gram: Tensor,
+    cross: Tensor,
+    start: Tensor | None = None,
 ) -> None:
     check_expand(features, projection)
     width = projection.shape[1]
     dtype = torch.int64 if projection.dtype == torch.int8 else torch.float64
-    _dense("labels", labels, torch.int64, (len(features),), features)
-    _dense("gram", gram, dtype, (width, width), features)
-    _dense("cross", cross, dtype, (width, None), features)
-    _label_range(labels, cross.shape[1], "cross")
+    dense("labels", labels, torch.int64, (features.shape[0],), features)
+    dense("gram", gram, dtype, (width, width), features)
+    dense("cross", cross, dtype, (width, None), features)
+    if start is not None:
+        dense("start", start, dtype, (width, width), features)
 
 
 def check_score(features: Tensor, projection: Tensor, weight: Tensor) -> None:
     check_expand(features, projection)
-    _dense("weight", weight, torch.float64, (projection.shape[1], None), features)
+    dense("weight", weight, torch.float64, (projection.shape[1], None), features)
 
 
 def check_woodbury(h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor) -> None:
@@ -50,10 +61,9 @@ def check_woodbury(h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor) -
     if h.ndim != 2 or not h.shape[1]:
         raise ValueError(f"h must be (rows, width), not {tuple(h.shape)}")
     rows, width = h.shape
-    _dense("labels", labels, torch.int64, (rows,), h)
-    _dense("inverse", inverse, torch.float64, (width, width), h)
-    _dense("weight", weight, torch.float64, (width, None), h)
-    _label_range(labels, weight.shape[1], "weight")
+    dense("labels", labels, torch.int64, (rows,), h)
+    dense("inverse", inverse, torch.float64, (width, width), h)
+    dense("weight", weight, torch.float64, (width, None), h)
 
 
 @contextmanager
@@ -66,16 +76,17 @@ def labels_in_range() -> Iterator[None]:
         _vouched.reset(token)
 
 
-def _label_range(labels: Tensor, classes: int, target: str) -> None:
+def check_labels(labels: Tensor, classes: int, target: str) -> None:
+    """The one check that reads values, and so the one that a shape function leaves out."""
     # The CPU kernels index by label without a guard, and there the check costs nothing.
-    if labels.is_meta or not len(labels) or (_vouched.get() and not labels.is_cpu):
+    if not len(labels) or (_vouched.get() and not labels.is_cpu):
         return
     low, high = torch.stack(labels.aminmax()).tolist()
     if low < 0 or high >= classes:
         raise ValueError(f"labels must lie in [0, {classes}), the columns of {target}")
 
 
-def _dense(
+def dense(
     name: str, tensor: Tensor, dtype: torch.dtype, shape: tuple[int | None, ...], features: Tensor
 ) -> None:
     if tensor.dtype != dtype:

@@ -111,6 +111,7 @@ class Kernels:
     def _expansion(self, features: Tensor, units: Tensor) -> Iterator[tuple[Any, Any, int]]:
         """The arguments that `expand` and `score` share, and how many blocks share each row."""
         module = self._module
+        features = features if features.is_floating_point() else features.half()  # int8, exactly
         row_blocks = _ceil_div(len(features), module.block_rows)
         wanted = _ceil_div(_BLOCKS_PER_MULTIPROCESSOR * self._multiprocessors, row_blocks)
         shares = min(wanted, _ceil_div(len(units), _TILE_UNITS))

@@ -8,6 +8,7 @@ from functools import cache
 from types import ModuleType
 
 import torch
+from torch import Tensor
 
 from segacil_ext.ops import cpu, fallback, native, reference, trial
 from segacil_ext.ops.backend import Backend
@@ -40,6 +41,11 @@ def backend(device: torch.device) -> Backend:
     return choice.backend
 
 
+def build_info() -> dict[str, object]:
+    """What is in use: "cpu" names the instruction set; "cuda" is None without CUDA kernels."""
+    return {"cpu": cpu.instruction_set(), "cuda": _cuda_build()}
+
+
 def describe_devices() -> dict[str, str]:
     """For each device, which path is in use and, for a fallback, why. It tries each GPU."""
     paths = {"cpu": f"{cpu.instruction_set()} kernels"}
@@ -54,13 +60,30 @@ def describe_devices() -> dict[str, str]:
     return paths
 
 
-def cuda_build() -> dict[str, object] | None:
+def _cuda_build() -> dict[str, object] | None:
     """What the CUDA kernels were compiled with and for, or None if they cannot be loaded."""
     try:
         module = _module()
     except ImportError:
         return None
     return {"toolkit": module.toolkit, "architectures": module.architectures.split()}
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it multiplies bfloat16 in hardware."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= _MIN_CAPABILITY
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """`tensor.to(device)`, but an upload does not wait for the GPU's queue.
+
+    It goes through a pinned copy of its own, which torch keeps until the GPU has read it.
+    """
+    if not tensor.is_cpu or device.type != "cuda":
+        return tensor.to(device)
+    return torch.empty_like(tensor, pin_memory=True).copy_(tensor).to(device, non_blocking=True)
 
 
 @cache

@@ -51,6 +51,13 @@ def accumulate(
             gram[band, : band.stop] += product.tril_(band.start).to(gram.dtype)
 
 
+def copy_triangle(start: Tensor, gram: Tensor) -> None:
+    """Leaves what is above the diagonal of `gram` alone."""
+    for band in spans(len(gram), BAND):
+        gram[band, : band.start] = start[band, : band.start]
+        gram[band, band] = gram[band, band].triu(1) + start[band, band].tril()
+
+
 def score(features: Tensor, projection: Tensor, weight: Tensor) -> Tensor:
     """h Φ, in float64."""
     scores = weight.new_empty(len(features), weight.shape[1])

@@ -33,6 +33,6 @@ def kernels(runner, monkeypatch):
     name, emulated = runner
     monkeypatch.setenv("SEGACIL_CPU", name)
     if emulated:
-        monkeypatch.setattr(cpu, "_cpu", emulated)
+        monkeypatch.setattr(cpu, "module", emulated)
         monkeypatch.setattr(cpu, "INSTRUCTION_SETS", (name,))
     return name

@@ -31,7 +31,8 @@ x, w, label = ctypes.c_float(1), ctypes.c_int8(64), ctypes.c_int64(0)
 for name in module.instruction_sets():
     gram, cross, at = ctypes.c_int64(0), ctypes.c_int64(0), ctypes.addressof
     operands = module.Features(at(x), 2, 1, 1, 1, 1), module.Projection(at(w), 1)
-    module.accumulate(module.Machine(name, 1), *operands, at(label), 1, at(gram), at(cross))
+    sums = at(gram), at(gram), at(cross)
+    module.accumulate(module.Machine(name, 1), *operands, at(label), 1, *sums)
     assert (gram.value, cross.value) == (64 * 64, 64)
     print(name)
 """
@@ -57,7 +58,7 @@ def test_no_kernels_are_offered_that_the_system_says_it_lacks():
 )
 def test_the_built_module_runs_on_older_x86_processors(processor, names):
     python = [*qemu("x86_64", processor), sys.executable, "-S"]
-    assert output(*python, "-c", ONE_LEVEL, cpu._cpu.__file__).split() == names
+    assert output(*python, "-c", ONE_LEVEL, cpu.module.__file__).split() == names
 
 
 @pytest.mark.parametrize(

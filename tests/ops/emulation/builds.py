@@ -15,7 +15,8 @@ from tests.support import ROOT
 
 HERE = Path(__file__).parent
 SOURCES = ROOT / "csrc/cpu"
-COMMON = [HERE / "driver.cpp", *(SOURCES / f"{n}.cpp" for n in ("buffer", "operands", "operators"))]
+PARTS = "buffer", "operands", "operators", "quantise", "transformer"
+COMMON = [HERE / "driver.cpp", *(SOURCES / f"{name}.cpp" for name in PARTS)]
 OPTIONS = ["-std=c++17", "-ffp-contract=off", f"-I{SOURCES}"]
 HOST = shlex.split(os.environ.get("CXX", "c++"))
 ARM = "aarch64-linux-gnu-g++"

@@ -10,6 +10,7 @@
 
 #include "dispatch.h"
 #include "operators.h"
+#include "transformer.h"
 
 using namespace segacil::cpu;
 
@@ -35,8 +36,9 @@ class Array {
 
   template <class T>
   operator T*() const {
-    return reinterpret_cast<T*>(data_);
+    return empty() ? nullptr : reinterpret_cast<T*>(data_);
   }
+  bool empty() const { return !bytes_; }
   void send() const { std::fwrite(data_, 1, bytes_, stdout); }
 
  private:
@@ -44,39 +46,78 @@ class Array {
   char *map_, *data_;
 };
 
-enum Operator : Index { kExpand, kAccumulate, kAccumulateFloat, kScore, kHasFloat };
+// In the order of module.py's OPERATORS.
+enum Operator : Index { kHasFloat, kQuantise, kExpand, kAccumulate, kScore, kAccumulateFloat,
+  kNormalise, kPackWeights, kLinear, kAttention };
 
 struct Call {
   Operator what;
-  Index threads, dtype, rows, size, row_stride, stride, width, classes;
+  Index threads, numbers[7];
+  double real;
 };
 
-void serve(const Machine& machine, const Call& call) {
-  if (call.what == kHasFloat) {
-    std::putchar(machine.kernels.float_gram != nullptr);
-    return;
+void serve_head(const Machine& machine, const Call& call) {
+  const auto [dtype, rows, size, row_stride, stride, width, classes] = call.numbers;
+  const Array values;
+  const Features x{values, Dtype(dtype), rows, size, row_stride, stride};
+  if (call.what == kQuantise) {
+    const Array levels;
+    quantise(x, machine.threads, levels);
+    return levels.send();
   }
   if (call.what == kAccumulateFloat) {
-    const Array h, labels, gram, cross;
-    accumulate_float(machine, h, call.rows, call.width, labels, call.classes, gram, cross);
-    gram.send(), cross.send();
-    return;
+    const Array labels, gram, cross;
+    accumulate_float(machine, values, rows, width, labels, classes, gram, cross);
+    return gram.send(), cross.send();
   }
-  const Array values, matrix;
-  const Features x{values, Dtype(call.dtype), call.rows, call.size, call.row_stride, call.stride};
-  const Projection w{matrix, call.width};
+  const Array matrix;
+  const Projection w{matrix, width};
   if (call.what == kExpand) {
     const Array levels;
     expand(machine, x, w, levels);
     levels.send();
   } else if (call.what == kAccumulate) {
-    const Array labels, gram, cross;
-    accumulate(machine, x, w, labels, call.classes, gram, cross);
+    const Array labels, start, gram, cross;
+    accumulate(machine, x, w, labels, classes, start.empty() ? gram : start, gram, cross);
     gram.send(), cross.send();
   } else {
     const Array weight, scores;
-    score(machine, x, w, weight, call.classes, scores);
+    score(machine, x, w, weight, classes, scores);
     scores.send();
+  }
+}
+
+void serve_transformer(const Machine& machine, const Call& call) {
+  const auto [count, size, words, outputs, gelu, tokens, heads] = call.numbers;
+  const Array data;
+  const Bundles x{data, count, size};
+  if (call.what == kAttention) {
+    const Array out;
+    attention(machine, x, tokens, heads, float(call.real), out);
+    return out.send();
+  }
+  if (call.what == kPackWeights) {
+    const Array values, scales, sums;
+    pack_weights(machine, x, {values, scales, sums, words});
+    return values.send(), scales.send(), sums.send();
+  }
+  const Array gain, shift;
+  const Norm norm{gain, shift, float(call.real)};
+  if (call.what == kNormalise) {
+    const Array out;
+    normalise(machine, x, norm, out);
+    return out.send();
+  }
+  const Array values, scales, sums, bias, residual, out;
+  linear(machine, x, norm, {{values, scales, sums, words}, bias, outputs}, gelu, residual, out);
+  out.send();
+}
+
+void serve(const Machine& machine, const Call& call) {
+  if (call.what == kHasFloat) {
+    std::putchar(machine.kernels.float_gram != nullptr);
+  } else {
+    (call.what < kNormalise ? serve_head : serve_transformer)(machine, call);
   }
 }
 

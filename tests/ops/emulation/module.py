@@ -5,9 +5,13 @@ import struct
 import subprocess
 from typing import NamedTuple
 
-from segacil_ext.ops.checks import FEATURE_DTYPES
+from segacil_ext.ops.checks import ROW_DTYPES
 
-EXPAND, ACCUMULATE, ACCUMULATE_FLOAT, SCORE, HAS_FLOAT = range(5)
+OPERATORS = [
+    *("has_float", "quantise", "expand", "accumulate", "score", "accumulate_float"),
+    *("normalise", "pack_weights", "linear", "attention"),
+]
+VECTOR = 4 * 32  # bytes of one feature of a bundle
 
 
 class Machine(NamedTuple):
@@ -29,15 +33,46 @@ class Projection(NamedTuple):
     width: int
 
 
+class Bundles(NamedTuple):
+    address: int
+    count: int
+    size: int
+
+    def array(self, address, size):
+        return address, self.count * size * VECTOR
+
+
+class Norm(NamedTuple):
+    gain: int
+    shift: int
+    epsilon: float
+
+
+class ByteRows(NamedTuple):
+    values: int
+    scales: int
+    sums: int
+    words: int
+
+    def arrays(self, rows):
+        return [
+            (self.values, 4 * rows * self.words),
+            (self.scales, 4 * rows),
+            (self.sums, 4 * rows),
+        ]
+
+
 class Emulated:
-    Features, Projection = Features, Projection
+    """An array is its address and its size in bytes. One whose address is 0 is sent empty."""
+
+    Features, Projection, Bundles, Norm, ByteRows = Features, Projection, Bundles, Norm, ByteRows
 
     def __init__(self, command, name):
         self._name = name
         self._driver = subprocess.Popen(
             [*command, name], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
-        self._send(HAS_FLOAT, 1, [0] * 7, [])
+        self._call("has_float", Machine(1, False), [], [], [])
         self._has_float64 = self._receive(1) == b"\1"
 
     def close(self):
@@ -47,42 +82,68 @@ class Emulated:
         assert name == self._name
         return Machine(threads, self._has_float64)
 
-    def expand(self, machine, x, w, levels):
-        self._expanding(EXPAND, machine, x, w, 0, [], [(levels, x.rows * w.width)])
+    def quantise(self, machine, x, levels):
+        self._call("quantise", machine, x[1:], [_span(x)], [(levels, x.rows * x.size)])
 
-    def accumulate(self, machine, x, w, labels, classes, gram, cross):
+    def expand(self, machine, x, w, levels):
+        self._expanding("expand", machine, x, w, 0, [], [(levels, x.rows * w.width)])
+
+    def accumulate(self, machine, x, w, labels, classes, start, gram, cross):
+        read = [(labels, 8 * x.rows), (start * (start != gram), 8 * w.width**2)]
         sums = [(gram, 8 * w.width**2), (cross, 8 * w.width * classes)]
-        self._expanding(ACCUMULATE, machine, x, w, classes, [(labels, 8 * x.rows)], sums)
+        self._expanding("accumulate", machine, x, w, classes, read, sums)
 
     def score(self, machine, x, w, weight, classes, scores):
         read, written = [(weight, 8 * w.width * classes)], [(scores, 8 * x.rows * classes)]
-        self._expanding(SCORE, machine, x, w, classes, read, written)
+        self._expanding("score", machine, x, w, classes, read, written)
 
     def accumulate_float(self, machine, h, rows, width, labels, classes, gram, cross):
         read = [(h, 8 * rows * width), (labels, 8 * rows)]
         sums = [(gram, 8 * width**2), (cross, 8 * width * classes)]
-        self._call(ACCUMULATE_FLOAT, machine, [0, rows, 0, 0, 0, width, classes], read, sums)
+        self._call("accumulate_float", machine, [0, rows, 0, 0, 0, width, classes], read, sums)
+
+    def normalise(self, machine, x, norm, out):
+        read, written = _normed(x, norm), [x.array(out, x.size)]
+        self._call("normalise", machine, x[1:], read, written, norm.epsilon)
+
+    def pack_weights(self, machine, x, rows):
+        read, written = [x.array(x.address, x.size)], rows.arrays(32 * x.count)
+        self._call("pack_weights", machine, [*x[1:], rows.words], read, written)
+
+    def linear(self, machine, x, norm, rows, bias, outputs, gelu, residual, out):
+        layer = [*rows.arrays(outputs + -outputs % 32), (bias, 4 * outputs)]
+        read = [*_normed(x, norm), *layer, x.array(residual, outputs)]
+        numbers = [*x[1:], rows.words, outputs, gelu]
+        self._call("linear", machine, numbers, read, [x.array(out, outputs)], norm.epsilon)
+
+    def attention(self, machine, x, tokens, heads, sharpness, out):
+        read, written = [x.array(x.address, x.size)], [x.array(out, x.size // 3)]
+        self._call("attention", machine, [*x[1:], 0, 0, 0, tokens, heads], read, written, sharpness)
 
     def _expanding(self, what, machine, x, w, classes, read, written):
-        last = (x.rows - 1) * x.row_stride + (x.size - 1) * x.stride
-        features = x.address, (last + 1) * FEATURE_DTYPES[x.dtype].itemsize
-        read = [features, (w.address, x.size * w.width), *read]
+        read = [_span(x), (w.address, x.size * w.width), *read]
         self._call(what, machine, [*x[1:], w.width, classes], read, written)
 
-    def _call(self, what, machine, numbers, read, written):
-        """An array is its address and its size in bytes."""
-        self._send(what, machine.threads, numbers, read + written)
+    def _call(self, what, machine, numbers, read, written, real=0):
+        pipe, numbers = self._driver.stdin, [*numbers, *[0] * (7 - len(numbers))]
+        pipe.write(struct.pack("<9qd", OPERATORS.index(what), machine.threads, *numbers, real))
+        for address, size in read + written:
+            data = ctypes.string_at(address, size) if address else b""
+            pipe.write(struct.pack("<q", len(data)) + data)
+        pipe.flush()
         for address, size in written:
             ctypes.memmove(address, self._receive(size), size)
-
-    def _send(self, what, threads, numbers, arrays):
-        pipe = self._driver.stdin
-        pipe.write(struct.pack("<9q", what, threads, *numbers))
-        for address, size in arrays:
-            pipe.write(struct.pack("<q", size) + ctypes.string_at(address, size))
-        pipe.flush()
 
     def _receive(self, size):
         answer = self._driver.stdout.read(size)
         assert len(answer) == size, f"the driver ended with status {self._driver.wait()}"
         return answer
+
+
+def _span(x):
+    last = (x.rows - 1) * x.row_stride + (x.size - 1) * x.stride
+    return x.address, (last + 1) * ROW_DTYPES[x.dtype].itemsize
+
+
+def _normed(x, norm):
+    return [x.array(x.address, x.size), (norm.gain, 4 * x.size), (norm.shift, 4 * x.size)]
