@@ -32,7 +32,7 @@ emulators:
 	tests/ops/emulation/install.sh
 
 bench: $(INSTALLED)
-	$(BIN)/pytest -q benchmarks/test_speed.py --benchmark-quiet
+	$(BIN)/python -m benchmarks.speed
 
 bench-memory: $(INSTALLED)
 	$(BIN)/pytest benchmarks/test_memory.py

@@ -1,5 +1,20 @@
-"""The errors that Python has no class for. It loads without torch."""
+"""The errors that Python has no class for, and what an error is about. It loads without torch."""
+
+from typing import TypeVar
+
+E = TypeVar("E", bound=BaseException)
 
 
 class WorkerError(RuntimeError):
     """Another worker has failed, or cannot be reached."""
+
+
+def about(error: E, *settings: str) -> E:
+    """Marks the settings that would mend `error`. The command line names their flags."""
+    vars(error)["settings"] = settings
+    return error
+
+
+def settings_of(error: BaseException | None) -> tuple[str, ...]:
+    """What `about` has marked on this error, or on one that caused it."""
+    return () if error is None else getattr(error, "settings", ()) or settings_of(error.__cause__)

@@ -30,7 +30,7 @@ class StepReport:
 class Learner(nn.Module):
     """Something that `fit_step` can teach."""
 
-    def _learn(self, batches: Batches, method: Method, team: Team) -> StepReport:
+    def teach(self, batches: Batches, method: Method, team: Team) -> StepReport:
         """Learns every batch as one step or, on any exception, none of them."""
         raise NotImplementedError
 
@@ -53,10 +53,14 @@ def fit_step(
     """
     if not isinstance(model, Learner):
         raise TypeError(f"fit_step teaches a head or a Segmenter, not {_name(model)}")
+    check_method(method)
+    batches = _pairs(features) if labels is None else iter([(features, labels)])
+    return model.teach(batches, method, Team(group))
+
+
+def check_method(method: str) -> None:
     if method not in get_args(Method):
         raise ValueError(f"method must be 'auto', 'gram' or 'woodbury', not {method!r}")
-    batches = _pairs(features) if labels is None else iter([(features, labels)])
-    return model._learn(batches, method, Team(group))
 
 
 def _pairs(batches: Iterable[Any]) -> Batches:

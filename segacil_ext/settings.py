@@ -7,16 +7,23 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+from segacil_ext.errors import about
+
 PRECISIONS = ("int8", "float64")
-HEAD_KINDS = ("analytic", "dyson")
+ENCODER_PRECISIONS = ("int8", "bfloat16", "float32")
 SETTINGS = ("sequential", "disjoint", "overlap")
 
+_LONGEST_SIDE = 2**14  # a square of it is far past the limit of an image's pixels
+_LARGEST_FLOAT32 = 3.4e38
 
-def integer(name: str, value: object, low: int, high: float = math.inf) -> int:
+
+def integer(name: str, value: object, low: int, high: float = 2**31 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if not low <= int(value) <= high:
-        bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        bounds = (
+            f"at least {low}" if int(value) < low and high >= 2**31 - 1 else f"from {low} to {high}"
+        )
         raise ValueError(f"{name} must be {bounds}, not {value}")
     return int(value)
 
@@ -24,7 +31,10 @@ def integer(name: str, value: object, low: int, high: float = math.inf) -> int:
 def real(name: str, value: object, high: float = math.inf, *, positive: bool = False) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    number = float(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
     if not (0 <= number <= high and math.isfinite(number)) or (positive and number == 0):
         low = "above 0" if positive else "at least 0"
         top = "finite" if high == math.inf else f"at most {high:g}"
@@ -50,7 +60,7 @@ class HeadSettings:
         vars(self).update(  # NumPy's numbers become Python's, which JSON can hold
             width=integer("width", self.width, 1),
             gamma=real("gamma", self.gamma, positive=True),
-            seed=integer("seed", self.seed, 0),
+            seed=integer("seed", self.seed, 0, math.inf),
             balance=real("balance", self.balance, 1),
         )
 
@@ -64,11 +74,14 @@ class ModelSettings:
     calibrate: bool = True
     refine: bool = True
     revisit: bool = False
+    ledger: bool = True
 
     def __post_init__(self) -> None:
-        for name in ("pseudo_labels", "calibrate", "refine", "revisit"):
+        for name in ("pseudo_labels", "calibrate", "refine", "revisit", "ledger"):
             if not isinstance(value := getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, not {value!r}")
+        if self.revisit and not self.ledger:
+            raise about(ValueError("revisit needs the ledger, to know images again"), "ledger")
         if self.tau is not None:
             vars(self)["tau"] = real("tau", self.tau, 1)
 
@@ -91,13 +104,13 @@ class TrainingSettings:
     def __post_init__(self) -> None:
         choice("output_stride", self.output_stride, (8, 16))
         for rate in self.atrous_rates or ():
-            integer("an atrous rate", rate, 1)
+            integer("an atrous rate", rate, 1, _LONGEST_SIDE)
         integer("epochs", self.epochs, 0)
         integer("batch_size", self.batch_size, 1)
-        integer("crop_size", self.crop_size, 32)
-        real("learning_rate", self.learning_rate, positive=True)
+        integer("crop_size", self.crop_size, 32, _LONGEST_SIDE)
+        real("learning_rate", self.learning_rate, _LARGEST_FLOAT32, positive=True)
         real("momentum", self.momentum, 1)
-        real("weight_decay", self.weight_decay)
+        real("weight_decay", self.weight_decay, _LARGEST_FLOAT32)
 
 
 @dataclass(frozen=True)
@@ -108,6 +121,7 @@ class RunSettings:
     setting: str = "overlap"
     class_order: tuple[int, ...] | None = None
     encoder: str = "deeplabv3_resnet101"  # or the path of a trained one
+    encoder_precision: str = "auto"
     image_size: int = 0  # scale the short side to this and crop the centre; 0 keeps images whole
     head_kind: str = "analytic"
     head: HeadSettings = field(default_factory=HeadSettings)
@@ -116,10 +130,8 @@ class RunSettings:
 
     def __post_init__(self) -> None:
         choice("setting", self.setting, SETTINGS)
-        integer("image_size", self.image_size, 0)
-        choice("the head", self.head_kind, HEAD_KINDS)
-        if self.model.revisit and self.head_kind != "analytic":
-            raise ValueError("revisit needs the analytic head, whose sums can be relabelled")
+        integer("image_size", self.image_size, 0, _LONGEST_SIDE)
+        choice("the encoder's precision", self.encoder_precision, ("auto", *ENCODER_PRECISIONS))
 
     def updated(self, values: Mapping[str, Any]) -> "RunSettings":
         """A copy with `values`, which are named without their group."""
@@ -142,8 +154,8 @@ class Resources:
     cache_size: float = 10.0  # GB
 
     def __post_init__(self) -> None:
-        integer("workers", self.workers or 0, 0)
-        real("cache_size", self.cache_size)
+        integer("workers", self.workers or 0, 0, 4096)
+        real("cache_size", self.cache_size, 1e15)
 
 
 @dataclass(frozen=True)
@@ -157,9 +169,16 @@ class LearnSettings:
     split: str = "train"
     again: bool = False
     step_out: Path | None = None
+    encoder_precision: str = "auto"
+    replace: bool = False
+    ledger: bool | None = None
 
     def __post_init__(self) -> None:
         HeadSettings(**self.head)
+        choice("the encoder's precision", self.encoder_precision, ("auto", *ENCODER_PRECISIONS))
+        if self.replace and self.again:
+            message = "images can be replaced or be counted again, and not both"
+            raise about(ValueError(message), "replace", "again")
 
 
 LEARN_ENCODER = "dinov2_small"  # `learn` starts with one that needs no training
@@ -174,6 +193,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     # Section IV in full, so that a change of our defaults cannot move it.
     "paper": {
         "encoder": "deeplabv3_resnet101",
+        "encoder_precision": "float32",
         "freeze_backbone": False,
         "output_stride": 8,
         "epochs": 50,

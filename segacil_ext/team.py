@@ -46,7 +46,7 @@ class Team:
         """The sum of the workers' tensors, by one all-reduce. `tensor` may be overwritten."""
         if self.size == 1:
             return tensor
-        sent = tensor.cuda() if tensor.is_cpu and dist.get_backend(self.group) == "nccl" else tensor
+        sent = tensor.to(_reduced_on(self.group, tensor.device))
         self.share(None)  # a worker that has failed is waiting there, not in the all-reduce
         with _reaching():
             dist.all_reduce(sent, group=self.group)
@@ -87,6 +87,12 @@ class Team:
         with _reaching():
             dist.all_gather_object(messages, (failure, value), self.group)
         return messages
+
+
+def _reduced_on(group: Any, device: torch.device) -> torch.device:
+    """NCCL takes only a GPU's tensors. A group that has it need not be called "nccl"."""
+    served = [pair.partition(":")[0] for pair in dist.get_backend_config(group).split(",")]
+    return device if device.type in served else torch.device(served[0])
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 import numpy as np
 from PIL import Image
 
+from segacil_ext.data.folder import check
+from segacil_ext.progress import Progress
 from segacil_ext.team import Team
-from segacil_ext.workflows.checking import check
-from segacil_ext.workflows.progress import Progress
 
 LOOKS = {
     "background": (110, 110, 110),

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from benchmarks.accuracy import few_images
-from benchmarks.accuracy.finetuning import FineTuningRun
+from benchmarks.accuracy.finetuning import FineTunedHead
 from benchmarks.accuracy.tables import TABLES, TRAINED, Row, Table
 from segacil_ext.cli.output import ConsoleProgress, percentage
 from segacil_ext.data.layouts.voc import find_root
@@ -50,8 +50,9 @@ def measure(table: Table, row: Row, data: Path, out: Path) -> dict[str, Any]:
         flags = table.flags | row.flags
         if flags["encoder"] == TRAINED:
             flags["encoder"] = str(folder_of(table.rows[0], out).encoder)
-        run = FineTuningRun if row.fine_tuning else Run
-        job = run(data, folder.root, run_settings(**flags), Resources(), ConsoleProgress(), Team())
+        if row.fine_tuning:
+            flags["head_kind"] = FineTunedHead.kind
+        job = Run(data, folder.root, run_settings(**flags), Resources(), ConsoleProgress(), Team())
         miou = job.execute()["steps"][-1]["miou"]
         with FORMAT.open(folder.model) as contents:
             head = contents.part("head").tensors

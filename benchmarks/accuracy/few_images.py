@@ -24,7 +24,7 @@ def print_table(data: Path) -> None:
     train, val = open_splits(data, ConsoleProgress(), Team(), download=False)
     names, encoder = train.dataset.classes.names, sx.load_encoder("dinov2_small")
     base = sx.Segmenter(encoder, sx.AnalyticHead(encoder.out_features), names)
-    base._cache = FeatureCache(encoder, default_folder(), int(Resources.cache_size * 1e9))
+    base.cache = FeatureCache(encoder, default_folder(), int(Resources.cache_size * 1e9))
     first, *later = plan("15-1", "overlap", len(names) - 1)
     teach(base, first, [s for s, found in train.readings.items() if first.takes(found.classes)])
     base.head.solve()

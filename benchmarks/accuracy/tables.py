@@ -9,6 +9,8 @@ BASE_TRAINING = {
     "backbone_weights": "hf:timm/resnet18.a1_in1k",
     "freeze_backbone": True,
 }
+FLOAT32 = {"encoder_precision": "float32"}  # `auto` depends on the machine
+INT8 = {"encoder_precision": "int8"}
 PAPERS_SCORES = {"balance": 0.0, "calibrate": False, "refine": False, "tau": 0.6}
 
 
@@ -42,7 +44,7 @@ OTHER_HEADS = [
 TABLES = {
     "dinov2_small": Table(
         "DINOv2-S",
-        {"encoder": "dinov2_small"},
+        {"encoder": "dinov2_small", **FLOAT32},
         [
             JOINT,
             *_settings("overlap 15-1", "overlap 10-1", "disjoint 15-1"),
@@ -51,9 +53,18 @@ TABLES = {
             *OTHER_HEADS,
         ],
     ),
+    "int8": Table(
+        "With the int8 encoder",
+        {"encoder": "dinov2_small", **INT8},
+        [
+            JOINT,
+            *_settings("overlap 15-1", "overlap 10-1", "disjoint 15-1"),
+            Row("DINOv2-B, overlap 15-1", {"encoder": "dinov2_base"}),
+        ],
+    ),
     "deeplab": Table(
         "DeepLabv3, ResNet-18",
-        {"encoder": TRAINED},
+        {"encoder": TRAINED, **FLOAT32},
         [
             Row("sequential 15-1", {"setting": "sequential", **BASE_TRAINING}),
             *_settings("sequential 15-5", "disjoint 15-1", "overlap 15-1"),
@@ -65,7 +76,7 @@ TABLES = {
     ),
     "ablations": Table(
         "Ablations",
-        {"encoder": "dinov2_small", "width": 2048},
+        {"encoder": "dinov2_small", "width": 2048, **FLOAT32},
         [
             Row("`--width 2048`, as in the rows below"),
             *(Row(f"`--width {width}`", {"width": width}) for width in (512, 4096, 8192)),
@@ -81,6 +92,6 @@ TABLES = {
         held_out=True,
     ),
     "dinov2_base": Table(
-        "DINOv2-B", {"encoder": "dinov2_base"}, [JOINT, *_settings("overlap 15-1")]
+        "DINOv2-B", {"encoder": "dinov2_base", **FLOAT32}, [JOINT, *_settings("overlap 15-1")]
     ),
 }

@@ -8,14 +8,28 @@ from typing import Annotated
 import typer
 
 from segacil_ext import __version__
-from segacil_ext.cli import benchmark, folders, models, output
+from segacil_ext.cli import bench, folders, models, output, protocols
 from segacil_ext.errors import WorkerError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for panel, commands in {
-    "Your own data": (folders.learn, folders.predict, folders.evaluate, folders.check),
-    "Model files": (models.info, models.set_, models.export, models.merge, models.subtract),
-    "Protocols": (benchmark.demo, benchmark.run),
+    "Your own data": (
+        folders.learn,
+        folders.forget,
+        folders.predict,
+        folders.evaluate,
+        folders.check,
+    ),
+    "Model files": (
+        models.info,
+        models.set_,
+        models.rename,
+        models.export,
+        models.merge,
+        models.subtract,
+    ),
+    "Protocols": (protocols.demo, protocols.run),
+    "Speed": (bench.bench,),
 }.items():
     for command in commands:
         app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)

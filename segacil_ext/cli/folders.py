@@ -1,4 +1,4 @@
-"""The commands that take a user's own folder: `learn`, `predict`, `evaluate` and `check`."""
+"""The commands that take a user's own images: learn, forget, predict, evaluate and check."""
 
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +14,7 @@ Data = Annotated[
         help="images/, masks/ and classes.txt; or VOC, ADE20K, COCO or labelme.", show_default=False
     ),
 ]
+Images = Annotated[list[Path], typer.Argument(help="Images, or folders of them.")]
 
 
 def learn(
@@ -21,14 +22,25 @@ def learn(
     data: Data,
     encoder: Annotated[
         str | None,
-        options.option("Options", "dinov2_small, dinov2_base, or a run's folder.", LEARN_ENCODER),
+        options.option(
+            "Options",
+            "dinov2_small, dinov2_base, timm:NAME, hf:OWNER/MODEL, or a run's folder.",
+            LEARN_ENCODER,
+        ),
     ] = None,
+    encoder_precision: options.EncoderPrecision = None,
     max_pixels: Annotated[
         int | None, options.option("Options", "Larger images are scaled down.", "by encoder")
     ] = None,
     split: options.Split = LearnSettings.split,
     revisit: options.Revisit = None,
     again: Annotated[bool, typer.Option("--again", help="Learn a folder a second time.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Known images take these masks in place of their old.")
+    ] = False,
+    ledger: Annotated[
+        bool | None, options.option("Options", "Record images, to replace or forget them.", "on")
+    ] = None,
     step_out: Annotated[
         Path | None, typer.Option(help="Keep this step in a file, for `segacil subtract`.")
     ] = None,
@@ -48,7 +60,18 @@ def learn(
         "seed": seed,
     }
     head = {name: value for name, value in head.items() if value is not None}
-    settings = LearnSettings(encoder, head, max_pixels, bool(revisit), split, again, step_out)
+    settings = LearnSettings(
+        encoder,
+        head,
+        max_pixels,
+        bool(revisit),
+        split,
+        again,
+        step_out,
+        encoder_precision or "auto",
+        replace,
+        ledger,
+    )
 
     from segacil_ext.workflows import devices
     from segacil_ext.workflows.learn import learn
@@ -56,17 +79,29 @@ def learn(
     place = devices.choose_device(device)
     with devices.joined(place) as team:
         output.speak_if(team.leads)
-        learned, step = learn(model, data, settings, place, output.ConsoleProgress(), team)
+        learned = learn(model, data, settings, place, output.ConsoleProgress(), team)
+    step = learned.history.steps[-1]
     added = f"new: {', '.join(step.added)}" if step.added else "no new class"
+    steps = output.count(len(learned.history.steps), "step")
+    replaced = f"; {step.removed_images} in place of earlier masks" if replace else ""
     output.show(
-        f"Learned {output.count(step.images, 'image')} ({added}). {model} has "
-        f"{len(learned.class_names)} classes, from {output.count(len(learned._history), 'step')}"
+        f"Learned {output.count(step.images, 'image')} ({added}{replaced}). {model} has "
+        f"{len(learned.class_names)} classes, from {steps}"
     )
+
+
+def forget(model: options.Model, images: Images, device: options.Device = None) -> None:
+    """Take images out of MODEL, as if it had never learned them. No masks are needed."""
+    from segacil_ext.workflows import editing
+    from segacil_ext.workflows.devices import choose_device
+
+    count = editing.forget(model, images, choose_device(device), output.ConsoleProgress())
+    output.show(f"{model} has forgotten {output.count(count, 'image')}")
 
 
 def predict(
     model: options.Model,
-    images: Annotated[list[Path], typer.Argument(help="Images, or folders of them.")],
+    images: Images,
     out: Annotated[Path, typer.Option(help="The folder for the masks.", show_default=False)],
     overlays: Annotated[bool, typer.Option(help="Also write tinted images with a legend.")] = True,
     balance: options.OtherBalance = None,
@@ -75,10 +110,10 @@ def predict(
     """Write a palette PNG of class ids for each image."""
     from segacil_ext.workflows import predict
     from segacil_ext.workflows.devices import choose_device
-    from segacil_ext.workflows.model_file import open_model
+    from segacil_ext.workflows.model_file import open_to_predict
 
     jobs = predict.plan(images, out, overlays=overlays)
-    segmenter = open_model(model, choose_device(device), balance)
+    segmenter = open_to_predict(model, choose_device(device), balance)
     for job in jobs:
         if job.mask.stem != job.image.stem:
             output.note(f"Another image has the stem of {job.image}, so its mask is {job.mask}")
@@ -99,12 +134,12 @@ def evaluate(
     device: options.Device = None,
 ) -> None:
     """Score MODEL on a labelled folder: IoU for each class, and their mean."""
+    from segacil_ext.data.folder import Folder
     from segacil_ext.workflows.devices import choose_device
-    from segacil_ext.workflows.evaluate import evaluate
-    from segacil_ext.workflows.model_file import open_model
+    from segacil_ext.workflows.model_file import open_to_predict
 
-    segmenter = open_model(model, choose_device(device), balance)
-    scores = evaluate(segmenter, data, split, output.ConsoleProgress())
+    segmenter = open_to_predict(model, choose_device(device), balance)
+    scores = segmenter.evaluate(Folder(data, split, output.ConsoleProgress()))
     if json:
         return output.show_json(scores)
     rows = [(name, output.percentage(score)) for name, score in scores["iou"].items()]
@@ -120,7 +155,7 @@ def check(
 ) -> None:
     """List every problem of a folder, and the pixels of each class."""
     from segacil_ext.data.classes import VOID
-    from segacil_ext.workflows.checking import check_splits
+    from segacil_ext.data.folder import check_splits
 
     problems = 0
     for survey, findings in check_splits(data, split, output.ConsoleProgress()):

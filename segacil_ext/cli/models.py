@@ -1,4 +1,4 @@
-"""The commands that work on model files: `info`, `set`, `export`, `merge` and `subtract`."""
+"""The commands that work on model files: info, set, rename, export, merge and subtract."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -48,6 +48,22 @@ def set_(
     output.show(f"Changed {model}")
 
 
+def rename(
+    model: options.Model,
+    old: Annotated[str, typer.Argument(help="A class of the model.", show_default=False)],
+    new: Annotated[str, typer.Argument(help="Its new name.", show_default=False)],
+    join: Annotated[
+        bool, typer.Option("--join", help="NEW is a class already, and OLD becomes part of it.")
+    ] = False,
+) -> None:
+    """Rename a class of MODEL, or join it to another."""
+    from segacil_ext.workflows import editing
+
+    renamed = editing.rename(model, old, new, output.ConsoleProgress(), join=join)
+    change = f"{old!r} is now {'part of ' * join}{new!r}"
+    output.show(f"{change}. {model} has {len(renamed.class_names)} classes")
+
+
 def export(
     model: options.Model,
     out: Annotated[
@@ -55,11 +71,14 @@ def export(
         typer.Option(help="FILE.onnx, or a predict-only FILE.safetensors.", show_default=False),
     ],
     balance: options.OtherBalance = None,
+    self_contained: Annotated[
+        bool, typer.Option("--self-contained", help="Hold the encoder's weights: no download.")
+    ] = False,
 ) -> None:
     """Write MODEL as ONNX, or as a small model file that only predicts."""
     from segacil_ext.workflows import editing
 
-    editing.export(model, out, balance, output.ConsoleProgress())
+    editing.export(model, out, balance, output.ConsoleProgress(), self_contained=self_contained)
     output.show(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB)")
 
 
@@ -74,7 +93,9 @@ def merge(
     from segacil_ext.workflows import editing
 
     merged = editing.merge(models, base, out, output.ConsoleProgress())
-    output.show(f"{out} has {len(merged.class_names)} classes, from {len(merged._history)} steps")
+    output.show(
+        f"{out} has {len(merged.class_names)} classes, from {len(merged.history.steps)} steps"
+    )
 
 
 def subtract(
@@ -98,4 +119,5 @@ def _phrase(value: Any) -> str:
 def _step_row(number: int, step: dict[str, Any]) -> tuple[str, ...]:
     minute = (step["time"] or "")[:16].replace("T", " ")
     words = minute, step["data"] or "", output.some_classes(step["classes"])
-    return str(number), *words, str(step["images"]), f"{step['pixels']:,}"
+    removed = f" -{step['removed_images']}" if step["removed_images"] else ""
+    return str(number), *words, f"{step['images']}{removed}", f"{step['pixels']:,}"

@@ -25,6 +25,9 @@ Revisit = Annotated[
         "Options", "Relabel images that come back, in place of pseudo-labels.", None, "--revisit"
     ),
 ]
+EncoderPrecision = Annotated[
+    str | None, option("Options", "auto, int8 (DINOv2 only), bfloat16 or float32.", "auto")
+]
 Device = Annotated[str | None, option(MACHINE, "cpu, cuda or cuda:N.", "cuda if present")]
 Width = Annotated[int | None, option(HEAD, "The size of the expansion.", HeadSettings.width)]
 Gamma = Annotated[float | None, option(HEAD, "The ridge term.", HeadSettings.gamma)]

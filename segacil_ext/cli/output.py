@@ -10,11 +10,13 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Column, Table
 
-from segacil_ext.workflows.progress import Progress
+from segacil_ext.errors import settings_of
+from segacil_ext.progress import Progress
 
 T = TypeVar("T")
 
 _NAMES_SHOWN = 5
+_NOT_FLAGS = {"check": "`segacil check`", "ledger": "--no-ledger"}
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != 10}
 
 
@@ -50,9 +52,16 @@ def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def show_error(error: BaseException | str) -> None:
     speak_if(True)
+    settings = () if isinstance(error, str) else settings_of(error)
+    hint = f" (see {', '.join(map(flag, settings))})" if settings else ""
     if isinstance(error, OSError) and error.filename and error.strerror:
         error = f"{error.filename}: {error.strerror}"
-    show(f"error: {_one_line(error) or type(error).__name__}", stderr=True)
+    show(f"error: {_one_line(error) or type(error).__name__}{hint}", stderr=True)
+
+
+def flag(setting: str) -> str:
+    """What the command line calls one of the library's settings."""
+    return _NOT_FLAGS.get(setting) or "--" + setting.replace("_", "-")
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, text: int) -> None:

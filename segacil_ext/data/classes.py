@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +15,7 @@ MAX_CLASSES = 255  # with background: a palette PNG has one more entry, for void
 
 Colour = tuple[int, int, int]
 
-_IGNORE = "__ignore__"  # labelme's name for void
+IGNORE_NAME = "__ignore__"  # labelme's name for void
 _LIKE_BACKGROUND = {"background", "bg", "unlabeled", "unlabelled", "other", "none", "void"}
 _LISTS = ("classes.txt", "labelmap.txt", "class_names.txt", "labels.txt")
 
@@ -29,6 +29,13 @@ def name_key(name: str) -> str:
 
 def ids_by_key(names: Iterable[str]) -> dict[str, int]:
     return {name_key(name): label for label, name in enumerate(names)}
+
+
+def check_limit(names: Sized) -> None:
+    if len(names) > MAX_CLASSES:
+        raise ValueError(
+            f"{len(names)} classes are past the limit of {MAX_CLASSES}, which a mask can hold"
+        )
 
 
 @dataclass
@@ -49,7 +56,7 @@ class Classes:
         key = name_key(name)
         if not name:
             raise ValueError(f"{self.source} has a class with no name; name it")
-        if name == _IGNORE:
+        if name == IGNORE_NAME:
             return VOID
         if key == "background":
             return BACKGROUND
@@ -68,7 +75,7 @@ class Classes:
 def numbered(names: Iterable[str], source: str, findings: Findings) -> Classes:
     """Name n is mask value n. The first is background, unless a later one is called that."""
     names = list(names)
-    if names[:1] == [_IGNORE]:  # labelme numbers it -1
+    if names[:1] == [IGNORE_NAME]:  # labelme numbers it -1
         names = names[1:]
     if len(names) < 2:
         raise ValueError(f"{source} must name background on its first line, and then each class")

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from segacil_ext.errors import about
+
 
 @dataclass
 class Findings:
@@ -26,5 +28,9 @@ class Findings:
 
     def raise_first_problem(self, folder: object) -> None:
         if problems := self.by_kind()["problem"]:
-            more = f" (and {len(problems) - 1} more: run `segacil check {folder}`)"
-            raise ValueError(problems[0] + more * (len(problems) > 1))
+            more = f" (and {len(problems) - 1} more in {folder})"
+            raise (
+                about(ValueError(problems[0] + more), "check")
+                if problems[1:]
+                else ValueError(problems[0])
+            )

@@ -10,6 +10,8 @@ import torch
 from PIL import ExifTags, Image, ImageOps
 from torch import Tensor
 
+from segacil_ext.files.atomic import real_path
+
 MAX_PIXELS = 80_000_000
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"})
 
@@ -24,12 +26,22 @@ def visible_files(folder: Path) -> Iterator[Path]:
         raise error
 
     for root, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        if (real := Path(root).resolve()) in seen:  # links can form a loop
+        if (real := real_path(root)) in seen:  # links can form a loop
             folders.clear()
             continue
         seen.add(real)
         folders[:] = sorted(filter(_is_visible, folders))
         yield from (Path(root, name) for name in sorted(filter(_is_visible, files)))
+
+
+def find_images(source: Path) -> list[Path]:
+    """The image itself, or all those below a folder."""
+    if not real_path(source).exists():
+        raise FileNotFoundError(f"there is no image or folder {source}")
+    images = list(filter(is_picture, visible_files(source))) if source.is_dir() else [source]
+    if not images:
+        raise ValueError(f"there are no images in {source}")
+    return images
 
 
 def is_picture(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """Draws a small data set of shapes, in the VOC layout."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from segacil_ext.data.classes import VOID
 from segacil_ext.data.palette import palette
+from segacil_ext.files.atomic import write_file
 
 # Each shape's corners and its typical colour.
 SHAPES = {
@@ -30,8 +32,13 @@ def draw_shapes(root: Path, train: int, val: int, size: int, seed: int = 0) -> N
             # The shape on top goes through the classes in turn, so that each of them occurs.
             labels = [random.randint(len(SHAPES)) + 1, index % len(SHAPES) + 1]
             image, mask = _draw(random, labels, size)
-            image.save(root / f"JPEGImages/{stem}.jpg", quality=92)
-            mask.save(root / f"SegmentationClass/{stem}.png")
+            _save(image, root / f"JPEGImages/{stem}.jpg", "JPEG", quality=92)
+            _save(mask, root / f"SegmentationClass/{stem}.png", "PNG")
+
+
+def _save(picture: Image.Image, path: Path, kind: str, **options: int) -> None:
+    picture.save(file := io.BytesIO(), kind, **options)
+    write_file(path, file.getvalue(), durable=False)
 
 
 def _draw(

@@ -35,7 +35,7 @@ class Settings:
             placeholders=integer("placeholders", self.placeholders, 1),
             learning_rate=real("learning_rate", self.learning_rate, 1e6, positive=True),
             balance=real("balance", self.balance, 1),
-            seed=integer("seed", self.seed, 0),
+            seed=integer("seed", self.seed, 0, math.inf),
         )
 
 

@@ -28,7 +28,9 @@ class Simplex:
     def __init__(self, dimensions: int, placeholders: int = 0, seed: int = 0) -> None:
         dimensions = integer("dimensions", dimensions, 1)
         self._placeholders = integer("placeholders", placeholders, 0)
-        self._basis = placeholder_basis(dimensions, self._placeholders, integer("seed", seed, 0))
+        self._basis = placeholder_basis(
+            dimensions, self._placeholders, integer("seed", seed, 0, math.inf)
+        )
 
     def __len__(self) -> int:
         """The number of prototypes, with the placeholders: the theorems' K."""

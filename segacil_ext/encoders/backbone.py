@@ -11,16 +11,18 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torchvision.models import get_model_weights
 
+from segacil_ext.encoders import hub
 from segacil_ext.encoders.deeplab import DeepLab
+from segacil_ext.errors import about
 
-_CHOICES = "--backbone-weights takes 'torchvision', 'hf:OWNER/MODEL', a file, or 'none'"
+_CHOICES = "the backbone's weights can be 'torchvision', 'hf:OWNER/MODEL', a file, or 'none'"
 
 
 def load_backbone(encoder: DeepLab, source: str) -> None:
     if source == "none":
         return
     found = {
-        key.removeprefix("module."): t for key, t in _read(source, encoder.architecture).items()
+        key.removeprefix("module."): t for key, t in _read(source, encoder.backbone_name).items()
     }
     own = encoder.backbone.state_dict()
     needed = [key for key in own if not key.endswith("num_batches_tracked")]
@@ -31,7 +33,7 @@ def load_backbone(encoder: DeepLab, source: str) -> None:
     faults += [f"it also holds {key}" for key in found if key not in own and key[:3] != "fc."]
     if faults:
         raise ValueError(
-            f"{source} is not a {encoder.architecture} in torchvision's layout: {faults[0]} "
+            f"{source} is not a {encoder.backbone_name} in torchvision's layout: {faults[0]} "
             f"({len(faults)} such faults)"
         )
     encoder.backbone.load_state_dict({key: found.get(key, own[key]) for key in own})
@@ -44,17 +46,13 @@ def _read(source: str, architecture: str) -> Mapping[str, Tensor]:
         try:
             state: Mapping[str, Tensor] = weights.get_state_dict(progress=False, check_hash=True)
         except (OSError, RuntimeError) as error:
-            raise OSError(f"cannot download {weights.url} ({error}); {_CHOICES}") from error
+            message = f"cannot download {weights.url} ({error}); {_CHOICES}"
+            raise about(OSError(message), "backbone_weights") from error
         return state
     if source.startswith("hf:"):
-        from huggingface_hub import hf_hub_download
-
-        try:
-            return _read_file(Path(hf_hub_download(source[3:], "model.safetensors")))
-        except OSError as error:
-            raise OSError(f"cannot download {source}: {error}") from error
+        return _read_file(hub.download(source[3:], hub.WEIGHTS, None))
     if not (path := Path(source).expanduser()).is_file():
-        raise FileNotFoundError(f"there is no file {source}; {_CHOICES}")
+        raise about(FileNotFoundError(f"there is no file {source}; {_CHOICES}"), "backbone_weights")
     return _read_file(path)
 
 

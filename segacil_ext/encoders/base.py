@@ -1,103 +1,97 @@
-"""What our own encoders have in common, and the one way in which any encoder is run."""
+"""What our own encoders have in common."""
 
-import hashlib
-import json
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import nullcontext
+from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from segacil_ext.encoders.preprocessing import Preprocessing, as_floats
-from segacil_ext.files.container import raw_bytes
-
-_IMAGENET_MEAN = (0.485, 0.456, 0.406)
-_IMAGENET_STD = (0.229, 0.224, 0.225)
+from segacil_ext.encoders.hub import Snapshot
+from segacil_ext.encoders.preprocessing import Preprocessing
+from segacil_ext.encoders.spec import EncoderSpec
+from segacil_ext.errors import about
+from segacil_ext.ops.devices import has_bfloat16
+from segacil_ext.settings import ENCODER_PRECISIONS, choice
 
 
 class Encoder(nn.Module):
-    """An encoder that a file can name. It takes RGB in [0, 1] and normalises for itself."""
+    """An encoder that a file can describe. It takes RGB in [0, 1] and normalises for itself.
 
-    name: str
-    out_features: int
-    preprocessing: Preprocessing
-    trained_on: Sequence[str] = ()  # the classes whose labels it has seen
+    A source is a subclass. It builds its network from a spec, with the weights of a snapshot if it
+    is given one. The weights stay float32 at any precision.
+    """
 
-    def arguments(self) -> dict[str, Any]:
-        """What builds it again, as JSON."""
+    has_int8: ClassVar[bool] = False
+    sound_in_bfloat16: ClassVar[bool] = False  # or else `auto` has to try it
+
+    def __init__(self, spec: EncoderSpec, snapshot: Snapshot | None = None) -> None:
+        super().__init__()
+        self.spec = spec
+        self.self_contained = False  # whether a file is to hold its weights even if published
+        self.published_stamp: int | None = None  # see identity.py
+        self.stamp: int | None = None
+        for name in ("mean", "std"):
+            values = torch.tensor(getattr(spec, name), dtype=torch.float32)[:, None, None]
+            self.register_buffer(name, values, persistent=False)
+
+    @classmethod
+    def from_snapshot(cls, name: str, snapshot: Snapshot) -> "Encoder":
+        """Works out the spec of published weights, and builds from it."""
         raise NotImplementedError
 
-    def published_hash(self) -> str | None:
-        """The hash of the published file that its weights came from, while they are unchanged."""
-        return None
+    @property
+    def name(self) -> str:
+        return self.spec.name
 
+    @property
+    def out_features(self) -> int:
+        return self.spec.out_features
 
-def normalise(images: Tensor) -> Tensor:
-    mean, std = (images.new_tensor(v)[:, None, None] for v in (_IMAGENET_MEAN, _IMAGENET_STD))
-    return (images - mean) / std
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.spec.preprocessing
+
+    @property
+    def trained_on(self) -> list[str]:
+        """The classes whose labels it has seen."""
+        return list(self.spec.architecture.get("trained_on", ()))
+
+    @property
+    def precision(self) -> str:
+        return self.spec.precision
+
+    @precision.setter
+    def precision(self, value: str) -> None:
+        self.check_precision(self.name, value)
+        self.spec = replace(self.spec, precision=value)
+
+    @classmethod
+    def check_precision(cls, name: str, value: str) -> None:
+        choice("the encoder's precision", value, ENCODER_PRECISIONS)
+        if value == "int8" and not cls.has_int8:
+            message = f"only DINOv2 runs in int8; {name} takes bfloat16 or float32"
+            raise about(ValueError(message), "encoder_precision")
+
+    def arguments(self) -> dict[str, Any]:
+        """What a hash of its weights covers besides. Saved models hold such hashes."""
+        return {"name": self.name, "revision": self.spec.revision, "sha256": self.spec.sha256}
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Where bfloat16 would be emulated, float32 is both quicker and closer.
+        halved = self.precision == "bfloat16" and has_bfloat16(images.device)
+        with torch.autocast(images.device.type, torch.bfloat16) if halved else nullcontext():
+            features = self.features(self.normalise(images))
+        return features.float() if halved else features
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return (images - self.get_buffer("mean")) / self.get_buffer("std")
+
+    def features(self, images: Tensor) -> Tensor:
+        """(B, d, h, w), from normalised images."""
+        raise NotImplementedError
 
 
 def device_of(encoder: nn.Module, otherwise: torch.device) -> torch.device:
     return next((t.device for t in chain(encoder.parameters(), encoder.buffers())), otherwise)
-
-
-def fingerprint(encoder: nn.Module) -> str:
-    """Equal for two encoders only if they have the same weights."""
-    return (isinstance(encoder, Encoder) and encoder.published_hash()) or hash_weights(encoder)
-
-
-def hash_weights(encoder: nn.Module) -> str:
-    """For our own encoders it covers the architecture too."""
-    arguments = encoder.arguments() if isinstance(encoder, Encoder) else {}
-    digest = hashlib.sha256(json.dumps(arguments, sort_keys=True).encode())
-    for name, tensor in sorted(encoder.state_dict().items()):
-        digest.update(f"{name}{tensor.dtype}{tuple(tensor.shape)}".encode())
-        digest.update(raw_bytes(tensor))
-    return digest.hexdigest()
-
-
-def encode(encoder: nn.Module, image: Tensor) -> Tensor:
-    """The (1, d, h, w) features of one (C, H, W) image, uint8 or floating point.
-
-    Always one image: a convolution's last bits depend on the size of its batch.
-    """
-    image = image.to(device_of(encoder, image.device))
-    if image.dtype == torch.uint8:
-        image = as_floats(image)
-    elif isinstance(encoder, Encoder) and not -0.01 <= image.min() <= image.max() <= 1.01:
-        raise ValueError(
-            f"{encoder.name} takes uint8 images, or floats in [0, 1], and normalises them itself; "
-            f"this one spans {image.min():g} to {image.max():g}"
-        )
-    dtype = next((p.dtype for p in encoder.parameters() if p.is_floating_point()), image.dtype)
-    with _frozen(encoder, image.device):
-        features = encoder(image.to(dtype).contiguous()[None])
-    if not isinstance(features, Tensor) or features.ndim != 4 or len(features) != 1:
-        got = tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
-        raise ValueError(f"the encoder must return a (B, d, h, w) feature map, not {got}")
-    return features.contiguous()
-
-
-@contextmanager
-def _frozen(encoder: nn.Module, device: torch.device) -> Iterator[None]:
-    """Evaluation mode and full precision, whatever the caller has set, which is then restored."""
-    backends: Any = torch.backends
-    products = (
-        backends.cuda.matmul,
-        backends.cudnn.conv,
-        backends.mkldnn.matmul,
-        backends.mkldnn.conv,
-    )
-    wanted = [
-        *((module, "training", False) for module in encoder.modules()),
-        *((product, "fp32_precision", "ieee") for product in products),
-        (backends.cudnn, "benchmark", False),
-    ]
-    with ExitStack() as stack, torch.no_grad(), torch.autocast(device.type, enabled=False):
-        for owner, name, value in wanted:
-            if (before := getattr(owner, name)) != value:
-                stack.callback(setattr, owner, name, before)
-                setattr(owner, name, value)
-        yield

@@ -5,25 +5,30 @@ import os
 import shutil
 import time
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import torch
-from platformdirs import user_cache_path
 from torch import Tensor, nn
 
-from segacil_ext.encoders.base import device_of, encode, fingerprint
+from segacil_ext.encoders.base import Encoder, device_of
+from segacil_ext.encoders.identity import fingerprint
+from segacil_ext.encoders.running import encode
 from segacil_ext.files.atomic import remove_partial_files
 from segacil_ext.files.container import Contents, Format, raw_bytes
+from segacil_ext.ops.devices import moved
 
-FORMAT = Format("features", version=1)
+FORMAT = Format("features")
+_ARITHMETIC = 1  # raise it when our own code comes to give other features
 _SUFFIX = ".features"
 _OVERHEAD = 1024  # more than an entry's header
 _KEEP_FREE = 2 * 10**9  # the run's own files come before the cache
-_ABANDONED_AFTER = 3600  # seconds; no writer takes that long
 
 
 def default_folder() -> Path:
+    from platformdirs import user_cache_path  # only `run` needs it
+
     return Path(os.environ.get("SEGACIL_CACHE_DIR") or user_cache_path("segacil_ext") / "features")
 
 
@@ -40,24 +45,39 @@ class FeatureCache:
         self._encoder, self._folder, self._limit = encoder, folder, limit
         self._identity = f"{fingerprint(encoder)} {_arithmetic(encoder)}"
         self._writable = True
-        remove_partial_files(folder, older_than=_ABANDONED_AFTER)
+        remove_partial_files(folder)
         self._evictable = _sizes_oldest_first(folder)
         self._size = sum(self._evictable.values())
         self._make_room(0)
 
-    def __call__(self, image: Tensor) -> Tensor:
+    def __call__(self, images: Sequence[Tensor]) -> list[Tensor]:
+        paths = [self._path(image) for image in images]
+        found = {path: self._read(path) for path in paths}
+        missing = {p: image for p, image in zip(paths, images, strict=True) if found[p] is None}
+        made = dict(zip(missing, encode(self._encoder, list(missing.values())), strict=True))
+        for path, features in made.items():
+            if self._writable:
+                self._store(path, features)
+        return [
+            made[path] if (kept := found[path]) is None else moved(kept, self._device(image))
+            for path, image in zip(paths, images, strict=True)
+        ]
+
+    def _device(self, image: Tensor) -> torch.device:
+        return device_of(self._encoder, image.device)
+
+    def _path(self, image: Tensor) -> Path:
         digest = hashlib.sha256(f"{self._identity} {image.dtype} {tuple(image.shape)}".encode())
         digest.update(raw_bytes(image))
-        path = self._folder / (digest.hexdigest() + _SUFFIX)
+        return self._folder / (digest.hexdigest() + _SUFFIX)
+
+    def _read(self, path: Path) -> Tensor | None:
         self._evictable.pop(path, None)
         with suppress(OSError, ValueError), FORMAT.open(path) as contents:  # absent or damaged
             with suppress(OSError):
                 os.utime(path, ns=(time.time_ns(),) * 2)
-            return contents.tensors["features"].to(device_of(self._encoder, image.device))
-        features = encode(self._encoder, image)
-        if self._writable:
-            self._store(path, features)
-        return features
+            return contents.tensors["features"]
+        return None
 
     def _store(self, path: Path, features: Tensor) -> None:
         size = (features.nbytes + _OVERHEAD) * self._workers
@@ -96,7 +116,9 @@ def _arithmetic(encoder: nn.Module) -> str:
         unit = f"{torch.cuda.get_device_name(device)} {torch.backends.cudnn.version()}"
     else:
         unit = f"{torch.backends.cpu.get_cpu_capability()} {torch.get_num_threads()}"
-    return f"{torch.__version__} {device.type} {unit}"
+    spec = encoder.spec if isinstance(encoder, Encoder) else None
+    own = spec and (spec.precision, spec.mean, spec.std)
+    return f"{_ARITHMETIC} {torch.__version__} {device.type} {unit} {own}"
 
 
 def _sizes_oldest_first(folder: Path) -> dict[Path, int]:

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torchvision.models import get_model
-from torchvision.models.segmentation.deeplabv3 import DeepLabHead
 
-from segacil_ext.encoders.base import Encoder, normalise
+from segacil_ext.encoders.base import Encoder
+from segacil_ext.encoders.hub import Snapshot
 from segacil_ext.encoders.preprocessing import Preprocessing
+from segacil_ext.encoders.spec import EncoderSpec
 
 # Each encoder's backbone, its channels, and its atrous rates at output stride 16. DeepLabv3's
 # own rates span a crop of 513; the small model's are for its crop of 257.
@@ -19,39 +19,48 @@ BACKBONES = {
     "deeplabv3_resnet50": ("resnet50", 2048, (6, 12, 18)),
     "deeplabv3_resnet101": ("resnet101", 2048, (6, 12, 18)),
 }
+FEATURES = 256
+
+
+def describe(
+    name: str,
+    output_stride: int,
+    atrous_rates: Sequence[int] | None = None,
+    trained_on: Sequence[str] = (),
+) -> EncoderSpec:
+    rates = atrous_rates or (rate * 16 // output_stride for rate in BACKBONES[name][2])
+    architecture = {
+        "output_stride": output_stride,
+        "atrous_rates": list(rates),
+        "trained_on": list(trained_on),
+    }
+    sizes = Preprocessing(max_pixels=1024**2)
+    return EncoderSpec("deeplab", name, architecture, FEATURES, preprocessing=sizes)
 
 
 class DeepLab(Encoder):
-    out_features = 256
-    preprocessing = Preprocessing(max_pixels=1024**2)
+    sound_in_bfloat16 = True
 
-    def __init__(
-        self,
-        name: str,
-        output_stride: int,
-        atrous_rates: Sequence[int] | None = None,
-        trained_on: Sequence[str] = (),
-    ) -> None:
-        super().__init__()
-        self.name = name
-        self.architecture, channels, rates = BACKBONES[name]
-        self.output_stride = output_stride
-        self.atrous_rates = list(atrous_rates or (rate * 16 // output_stride for rate in rates))
-        self.trained_on = list(trained_on)
+    def __init__(self, spec: EncoderSpec, snapshot: Snapshot | None = None) -> None:
+        super().__init__(spec)
+        from torchvision.models import get_model  # it takes as long to import as torch
+        from torchvision.models.segmentation.deeplabv3 import DeepLabHead
 
-        resnet = get_model(self.architecture, weights=None)
-        stages = [resnet.layer3, resnet.layer4] if output_stride == 8 else [resnet.layer4]
+        self.backbone_name, channels, _ = BACKBONES[spec.name]
+        self.output_stride: int = spec.architecture["output_stride"]
+        resnet = get_model(self.backbone_name, weights=None)
+        stages = [resnet.layer3, resnet.layer4] if self.output_stride == 8 else [resnet.layer4]
         _trade_stride_for_dilation(stages)
         self.backbone = nn.Sequential(OrderedDict(list(resnet.named_children())[:-2]))
-        self.decoder = nn.Sequential(*list(DeepLabHead(channels, 1, self.atrous_rates))[:-1])
+        head = DeepLabHead(channels, 1, spec.architecture["atrous_rates"])
+        self.decoder = nn.Sequential(*list(head)[:-1])
         self.to(memory_format=torch.channels_last)
 
     def arguments(self) -> dict[str, Any]:
-        names = ("name", "output_stride", "atrous_rates", "trained_on")
-        return {name: getattr(self, name) for name in names}
+        return {"name": self.name, **self.spec.architecture}
 
-    def forward(self, images: Tensor) -> Tensor:
-        images = normalise(images).contiguous(memory_format=torch.channels_last)
+    def features(self, images: Tensor) -> Tensor:
+        images = images.contiguous(memory_format=torch.channels_last)
         features: Tensor = self.decoder(self.backbone(images))
         return features
 

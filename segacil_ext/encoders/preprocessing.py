@@ -23,13 +23,16 @@ class Preprocessing:
     max_pixels: int = 2048**2
     min_pixels: int = 1
     multiple: int = 1  # of each side
+    side: int = 0  # of the square that every image becomes, for a network that takes no other
 
     def __post_init__(self) -> None:
         vars(self)["max_pixels"] = integer(
-            "max_pixels", self.max_pixels, max(self.min_pixels, THINNEST**2)
+            "max_pixels", self.max_pixels, max(self.min_pixels, THINNEST**2), 2**63
         )
 
     def size(self, height: int, width: int) -> tuple[int, int]:
+        if self.side:
+            return self.side, self.side
         pixels = height * width
         scale = math.sqrt(min(max(pixels, self.min_pixels), self.max_pixels) / pixels)
         height, width = (
@@ -53,7 +56,7 @@ def resize(image: Tensor, height: int, width: int) -> Tensor:
 
 def as_floats(image: Tensor) -> Tensor:
     if image.dtype == torch.uint8:  # by a tensor: a GPU would multiply by a number's reciprocal
-        return image.float() / torch.tensor(255.0, device=image.device)
+        return image.float() / torch.full((), 255.0, device=image.device)
     return image
 
 

@@ -1,63 +1,77 @@
 """Encoders in files: on their own, and inside a model."""
 
 import copy
-from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any
 
-import torch
 from torch import nn
 
+from segacil_ext.encoders import deeplab, sources
 from segacil_ext.encoders.base import Encoder
-from segacil_ext.encoders.deeplab import BACKBONES, DeepLab
-from segacil_ext.encoders.dinov2 import REPOSITORIES, DinoV2
-from segacil_ext.files.container import Contents, Format
+from segacil_ext.encoders.identity import is_published, mark_published
+from segacil_ext.encoders.spec import EncoderSpec
+from segacil_ext.files.container import Contents, Format, Tensors
 
-FORMAT = Format("encoder", version=1)
-
-ENCODERS: dict[str, Callable[..., Encoder]] = {
-    **dict.fromkeys(REPOSITORIES, DinoV2),
-    **dict.fromkeys(BACKBONES, DeepLab),
-}
+FORMAT = Format("encoder")
 
 _CUSTOM = "custom"
 
 
 def to_contents(encoder: nn.Module) -> Contents:
-    if isinstance(encoder, Encoder) and encoder.published_hash():
-        return Contents({}, encoder.arguments())
-    tensors = {name: tensor.clone() for name, tensor in encoder.state_dict().items()}  # unties
-    if isinstance(encoder, Encoder):
-        return Contents(tensors, encoder.arguments())
-    return Contents(tensors, {"name": _CUSTOM, "type": type(encoder).__qualname__})
+    """Published weights are only named, unless the encoder is to be self-contained."""
+    if not isinstance(encoder, Encoder):
+        return Contents(_weights(encoder), {"name": _CUSTOM, "type": type(encoder).__qualname__})
+    published = is_published(encoder)
+    tensors = _weights(encoder) if encoder.self_contained or not published else {}
+    return Contents(tensors, {**asdict(encoder.spec), "published": published})
 
 
 def from_contents(contents: Contents, template: nn.Module | None = None) -> nn.Module:
     """A file holds no code, so a user's own encoder is a copy of `template` with its weights."""
-    name = contents.settings["name"]
-    encoder: nn.Module
-    if name == _CUSTOM:
+    settings, tensors = dict(contents.settings), contents.tensors
+    if settings["name"] == _CUSTOM:
         if template is None:
             raise ValueError(
-                f"its encoder is a {contents.settings['type']}, of which a file holds only the "
+                f"its encoder is a {settings['type']}, of which a file holds only the "
                 "weights; pass one as Segmenter.load(path, encoder=...)"
             )
-        encoder = copy.deepcopy(template).cpu()
-    elif name not in ENCODERS:
-        raise ValueError(f"this release has no encoder {name!r}; upgrade segacil_ext")
-    elif template is not None:
-        raise ValueError(f"it has its own encoder, {name}; load it without one")
+        return _load_weights(copy.deepcopy(template).cpu(), tensors)
+    if template is not None:
+        raise ValueError(f"it has its own encoder, {settings['name']}; load it without one")
+    published = settings.pop("published", False)
+    if contents.version == 1:
+        encoder = _from_version_1(**settings)
     else:
-        with torch.random.fork_rng(devices=[]):  # initialising would use up the caller's numbers
-            encoder = ENCODERS[name](**contents.settings)
-        if not contents.tensors and encoder.published_hash():
-            return encoder
+        encoder = sources.from_spec(EncoderSpec.from_json(settings), published=not tensors)
+    if tensors:
+        _load_weights(encoder, tensors)
+        if published:
+            encoder.self_contained = True
+            mark_published(encoder)
+    return encoder
+
+
+def _from_version_1(name: str, **arguments: Any) -> Encoder:
+    """It holds a DeepLab's arguments, or a DINOv2's revision and hash. Both were float32."""
+    if name in deeplab.BACKBONES:
+        return sources.from_spec(deeplab.describe(name, **arguments), published=False)
+    pin = replace(sources.NAMED[name], **arguments)
+    encoder = sources.from_snapshot(name, sources.same_weights(pin))
+    encoder.spec = replace(encoder.spec, revision=pin.revision)
+    return encoder
+
+
+def _weights(encoder: nn.Module) -> Tensors:
+    return {name: tensor.clone() for name, tensor in encoder.state_dict().items()}  # unties
+
+
+def _load_weights(encoder: nn.Module, tensors: Tensors) -> nn.Module:
     own = encoder.state_dict()
-    dtypes = {
-        t.dtype for key, t in contents.tensors.items() if key in own and t.dtype != own[key].dtype
-    }
+    dtypes = {t.dtype for key, t in tensors.items() if key in own and t.dtype != own[key].dtype}
     if len(dtypes) == 1 and (dtype := dtypes.pop()).is_floating_point:
         encoder.to(dtype)  # it was saved after .half() or the like
     try:
-        encoder.load_state_dict(contents.tensors)
+        encoder.load_state_dict(tensors)
     except RuntimeError as error:
         raise ValueError(f"the encoder does not fit the saved weights: {error}") from error
     return encoder.eval()

@@ -9,13 +9,13 @@ from segacil_ext.data.protocol import ProtocolStep
 from segacil_ext.encoders import storage
 from segacil_ext.encoders.backbone import load_backbone
 from segacil_ext.encoders.base import Encoder
-from segacil_ext.encoders.deeplab import DeepLab
+from segacil_ext.encoders.deeplab import DeepLab, describe
 from segacil_ext.experiment.folder import RunFolder
 from segacil_ext.experiment.training import Trainer
+from segacil_ext.progress import Progress
 from segacil_ext.segmenter import load_encoder
 from segacil_ext.settings import RunSettings
 from segacil_ext.team import Team
-from segacil_ext.workflows.progress import Progress
 
 
 def train_encoder(
@@ -35,7 +35,9 @@ def train_encoder(
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
             torch.manual_seed(seed % 2**64)
             encoder = DeepLab(
-                settings.encoder, training.output_stride, training.atrous_rates, base_classes
+                describe(
+                    settings.encoder, training.output_stride, training.atrous_rates, base_classes
+                )
             )
             if not folder.checkpoint.exists():
                 load_backbone(encoder, training.backbone_weights)

@@ -8,11 +8,10 @@ import torch
 from segacil_ext.data.shapes import draw_shapes
 from segacil_ext.experiment.folder import Json, RunFolder
 from segacil_ext.experiment.run import Run
-from segacil_ext.head import AnalyticHead
+from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter
 from segacil_ext.settings import Resources, run_settings
 from segacil_ext.team import Team
-from segacil_ext.workflows.progress import Progress
 
 _SETTINGS = run_settings(
     task="3-1",
@@ -48,8 +47,6 @@ def run_demo(out: Path, progress: Progress) -> Comparison:
     settings = replace(_SETTINGS, task="joint", encoder=str(folders[0].encoder))
     joint = Run(data, folders[1].root, settings, resources, progress, Team()).execute()
 
-    a, b = (Segmenter.load(folder.model).head for folder in folders)
-    assert isinstance(a, AnalyticHead)
-    assert isinstance(b, AnalyticHead)
+    a, b = (Segmenter.load(folder.model).head.exact() for folder in folders)
     equal = torch.equal(a.gram, b.gram) and torch.equal(a.cross, b.cross)
     return Comparison(in_steps, joint, equal, float((a.solve() - b.solve()).abs().max()))

@@ -1,5 +1,6 @@
 """A run's pictures."""
 
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from torch import Tensor
 from segacil_ext.data.classes import VOID
 from segacil_ext.data.palette import palette
 from segacil_ext.experiment.folder import Json
-from segacil_ext.files.atomic import replacing
+from segacil_ext.files.atomic import write_file
 
 
 def plot_miou(results: Json, path: Path) -> None:
@@ -56,5 +57,5 @@ def draw_examples(
 
 
 def _save(figure: Figure, path: Path) -> None:
-    with replacing(path) as temporary:
-        figure.savefig(temporary, format="png", dpi=110)
+    figure.savefig(file := io.BytesIO(), format="png", dpi=110)
+    write_file(path, file.getvalue())

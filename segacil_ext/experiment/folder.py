@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from segacil_ext.files.atomic import remove_partial_files, replacing
+from segacil_ext.errors import about
+from segacil_ext.files.atomic import write_file
 from segacil_ext.segmenter.storage import ENCODER_FILE, MODEL_FILE
 
 Json = dict[str, Any]
+
+_BEFORE_THEY_WERE_SETTINGS = {"encoder_precision": "float32"}  # in the first release's runs
 
 
 class RunFolder:
@@ -34,32 +37,47 @@ class RunFolder:
             raise OSError(f"another run is working in {self.root}") from None
         with lock:
             self._check(config)
-            remove_partial_files(self.root)
             yield
 
     def write_results(self, results: Json) -> None:
-        with replacing(self.results) as temporary:
-            text = json.dumps(results, indent=2, allow_nan=False)
-            temporary.write_text(text + "\n", encoding="utf-8")
+        write_file(self.results, (json.dumps(results, indent=2, allow_nan=False) + "\n").encode())
+
+    def encoder_precision(self) -> str | None:
+        """That of the run that has begun here, if one has."""
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            if self._work():
+                config = (
+                    _BEFORE_THEY_WERE_SETTINGS | json.loads(self.results.read_bytes())["config"]
+                )
+                return str(config["encoder_precision"])
+        return None
+
+    def _work(self) -> list[Path]:
+        return [path for path in (self.model, self.encoder, self.checkpoint) if path.exists()]
 
     def _check(self, config: Json) -> None:
-        work = [path for path in (self.model, self.encoder, self.checkpoint) if path.exists()]
+        work = self._work()
         if not self.results.exists():
             if work:
-                raise ValueError(f"{work[0]} is not part of a run; choose another --out")
+                raise _taken(f"{work[0]} is not part of a run; choose another folder")
             return
         try:
             earlier = json.loads(self.results.read_bytes())
-            differences = _differences(earlier["config"], json.loads(json.dumps(config)))
+            begun = _BEFORE_THEY_WERE_SETTINGS | earlier["config"]
+            differences = _differences(begun, json.loads(json.dumps(config)))
             finished_steps = earlier["steps"]
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise ValueError(f"{self.results} is not a run's; choose another --out") from None
+            raise _taken(f"{self.results} is not a run's; choose another folder") from None
         # A run that failed before it had anything to show can be started in another way.
         if differences and (work or finished_steps):
-            raise ValueError(
+            raise _taken(
                 f"{self.root} holds a run with other settings: {'; '.join(differences)}. "
-                "Choose another --out, or repeat its settings to resume it"
+                "Choose another folder, or repeat its settings to resume it"
             )
+
+
+def _taken(message: str) -> ValueError:
+    return about(ValueError(message), "out")
 
 
 def _differences(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:

@@ -13,26 +13,26 @@ from torch import Tensor
 from segacil_ext.data import protocol
 from segacil_ext.data.classes import VOID
 from segacil_ext.data.dataset import Sample
+from segacil_ext.data.folder import own_part
 from segacil_ext.data.protocol import ProtocolStep
 from segacil_ext.data.transforms import centre_square
-from segacil_ext.dyson import DysonHead
-from segacil_ext.encoders import cache
-from segacil_ext.encoders.base import fingerprint
-from segacil_ext.encoders.deeplab import BACKBONES, DeepLab
+from segacil_ext.encoders import cache, precision
+from segacil_ext.encoders.base import Encoder
+from segacil_ext.encoders.deeplab import BACKBONES, FEATURES, DeepLab
+from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.experiment import base_encoder, figures
 from segacil_ext.experiment.folder import Json, RunFolder
 from segacil_ext.experiment.splits import open_splits, splits_digest
 from segacil_ext.fit import fit_step
-from segacil_ext.head import AnalyticHead
 from segacil_ext.head.base import Head
-from segacil_ext.segmenter import Segmenter, load_encoder
+from segacil_ext.progress import Progress
+from segacil_ext.segmenter import Segmenter
+from segacil_ext.segmenter.heads import HEADS
 from segacil_ext.segmenter.metrics import Confusion
-from segacil_ext.settings import Resources, RunSettings
+from segacil_ext.segmenter.storage import encoder_for
+from segacil_ext.settings import Resources, RunSettings, choice
 from segacil_ext.team import Team
-from segacil_ext.workflows.checking import own_part
 from segacil_ext.workflows.devices import choose_device
-from segacil_ext.workflows.model_file import solve
-from segacil_ext.workflows.progress import Progress
 
 _EXAMPLES = 8
 _MOST_WORKERS = 8
@@ -55,10 +55,12 @@ class Run:
         self._settings, self._resources, self._progress = settings, resources, progress
         self._folder, self._team = RunFolder(out), team
         self._device = choose_device(resources.device)
-        self.given_encoder = (
-            None if settings.encoder in BACKBONES else load_encoder(settings.encoder)
-        )
-        features = (self.given_encoder or DeepLab).out_features
+        choice("the head", settings.head_kind, HEADS)
+        self.head_type = HEADS[settings.head_kind]
+        if settings.model.revisit and not self.head_type.has_sums:
+            raise ValueError("revisit needs the analytic head, whose sums can be relabelled")
+        self.given_encoder, self._precision = self._choose_encoder()
+        features = self.given_encoder.out_features if self.given_encoder else FEATURES
         self._new_head(features).to(self._device)  # fail now if it cannot fit
 
         self._train, self._val = open_splits(data, progress, team, download=download)
@@ -82,8 +84,8 @@ class Run:
             if self._resources.cache:
                 place = self._resources.cache_dir or cache.default_folder()
                 limit = int(self._resources.cache_size * 1e9)
-                model._cache = cache.FeatureCache(model.encoder, place, limit, team.size)
-            for index in range(len(model._history), len(self._steps)):
+                model.cache = cache.FeatureCache(model.encoder, place, limit, team.size)
+            for index in range(len(model.history.steps), len(self._steps)):
                 self._take_step(model, index)
             results = self._write_results(model)
             if team.leads:
@@ -91,12 +93,26 @@ class Run:
                 figures.draw_examples(self._examples(model), self._names, folder.examples)
         return results
 
+    def _choose_encoder(self) -> tuple[Encoder | None, str]:
+        """The encoder, unless it has yet to be trained, and its precision."""
+        name, wanted = self._settings.encoder, self._settings.encoder_precision
+        if wanted == "auto":  # a run that is resumed goes on as it began
+            wanted = self._folder.encoder_precision() or wanted
+        if name in BACKBONES:
+            chosen = precision.fastest(DeepLab, self._device) if wanted == "auto" else wanted
+            DeepLab.check_precision(name, chosen)
+            return None, self._team.share(chosen)[0]
+        encoder = encoder_for(name, wanted, self._device)
+        return encoder, self._team.share(encoder.precision)[0]
+
     def _describe(self, data: Path) -> Json:
         config = asdict(self._settings)
         head, model, training = (config.pop(group) for group in ("head", "model", "training"))
         config["class_order"] = list(self._steps[-1].seen[1:])
         config["head"] = config.pop("head_kind")
-        config |= (head if config["head"] == "analytic" else {"seed": head["seed"]}) | model
+        config["encoder_precision"] = self._precision
+        del model["ledger"]  # it changes no result
+        config |= {name: head[name] for name in self.head_type.run_settings} | model
         encoder = self.given_encoder
         config |= {"encoder_sha256": fingerprint(encoder)} if encoder else training
         return config | {"data": str(data), "data_sha256": splits_digest(self._train, self._val)}
@@ -109,10 +125,7 @@ class Run:
         return centre_square(*sample.read(), size) if size else sample.read()
 
     def _new_head(self, in_features: int) -> Head:
-        settings = self._settings.head
-        if self._settings.head_kind == "dyson":
-            return DysonHead(in_features, seed=settings.seed, ignore_index=VOID)
-        return AnalyticHead(in_features, **asdict(settings), ignore_index=VOID)
+        return self.head_type.from_settings(in_features, self._settings.head)
 
     def _new_model(self) -> Segmenter:
         self._write_results(None)
@@ -138,6 +151,7 @@ class Run:
                 "not have, so its scores are not those of the protocol",
                 stacklevel=1,
             )
+        encoder.precision = self._precision
         head = self._new_head(encoder.out_features)
         # The run itself scales the images where it is given a size.
         most = max(encoder.preprocessing.max_pixels, settings.image_size**2)
@@ -147,9 +161,11 @@ class Run:
 
     def _resumed_model(self) -> Segmenter:
         model = Segmenter.load(self._folder.model)
-        if not model._history or any("result" not in step.notes for step in model._history):
+        if not model.history.steps or any(
+            "result" not in step.notes for step in model.history.steps
+        ):
             raise ValueError(f"{self._folder.model} has changed since this run wrote it")
-        self._progress.note(f"Resuming after step {len(model._history)} of {len(self._steps)}")
+        self._progress.note(f"Resuming after step {len(model.history.steps)} of {len(self._steps)}")
         return model
 
     def _take_step(self, model: Segmenter, index: int) -> None:
@@ -161,7 +177,7 @@ class Run:
         pairs = self._progress.read(self._read, own, f"{label}: learning")
         batches = (([image], [step.training_mask(mask)]) for image, mask in pairs)
         fit_step(model, batches, group=self._team.group)
-        solve(model)
+        model.head.prepare()
         seconds = time.perf_counter() - started
         counts = dict(enumerate(model.head.counts.tolist()))
         if empty := [self._names[c] for c in step.new if not counts.get(c)]:
@@ -169,7 +185,7 @@ class Run:
 
         scores = self._evaluate(model, step, label)
         # The model carries the results, so that one rename commits both.
-        model._history[-1].notes["result"] = {
+        model.history.steps[-1].notes["result"] = {
             "classes": [self._names[c] for c in step.new],
             "train_images": len(samples),
             **scores,
@@ -184,8 +200,9 @@ class Run:
     def _evaluate(self, model: Segmenter, step: ProtocolStep, label: str) -> Json:
         confusion = Confusion(len(self._names), VOID)
         own = self._team.part(self._val.dataset.samples)
-        for image, mask in self._progress.read(self._read, own, f"{label}: evaluating"):
-            confusion.add(step.evaluation_mask(mask), model._classes(image))
+        pairs = self._progress.read(self._read, own, f"{label}: evaluating")
+        for (_, mask), predicted in model.predict_each(pairs):
+            confusion.add(step.evaluation_mask(mask), predicted)
         confusion.matrix = self._team.add_up(confusion.matrix)
         old = self._steps[0].seen
         groups = {"old": old, "new": step.seen[len(old) :], "all": step.seen}
@@ -196,7 +213,7 @@ class Run:
         }
 
     def _write_results(self, model: Segmenter | None) -> Json:
-        steps = [step.notes["result"] for step in model._history] if model else []
+        steps = [step.notes["result"] for step in model.history.steps] if model else []
         results = {"config": self._config, "steps": steps}
         if self._team.leads:
             self._folder.write_results(results)

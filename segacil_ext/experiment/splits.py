@@ -3,11 +3,12 @@
 import hashlib
 from pathlib import Path
 
+from segacil_ext.data.folder import open_checked
 from segacil_ext.data.layouts import voc
 from segacil_ext.data.survey import Survey
+from segacil_ext.errors import about
+from segacil_ext.progress import Progress
 from segacil_ext.team import Team
-from segacil_ext.workflows.checking import open_checked
-from segacil_ext.workflows.progress import Progress
 
 
 def open_splits(
@@ -21,9 +22,9 @@ def open_splits(
     except FileNotFoundError as error:
         if download or (path.exists() and any(path.glob("*/"))):
             raise
-        raise FileNotFoundError(f"{error}; --download fetches VOC") from error
+        raise about(FileNotFoundError(f"{error}; VOC can be downloaded"), "download") from error
     if train.dataset.split is None:
-        raise ValueError(f"a run needs a train and a val split, and {path} has none; see `learn`")
+        raise ValueError(f"a run needs a train and a val split, and {path} has none")
     val = open_checked(path, "val", progress, team)
     if train.dataset.classes.names != val.dataset.classes.names:
         raise ValueError(f"the train and val splits of {path} list different classes")

@@ -18,12 +18,13 @@ from segacil_ext.data.dataset import Sample
 from segacil_ext.data.protocol import ProtocolStep
 from segacil_ext.data.transforms import augment
 from segacil_ext.encoders.deeplab import DeepLab
+from segacil_ext.errors import about
 from segacil_ext.files.container import Contents, Format
+from segacil_ext.progress import Progress
 from segacil_ext.settings import TrainingSettings
 from segacil_ext.team import Team
-from segacil_ext.workflows.progress import Progress
 
-CHECKPOINT = Format("checkpoint", version=1)
+CHECKPOINT = Format("checkpoint")
 
 _POLY_POWER = 0.9
 _BACKBONE_SHARE = 0.1  # of the learning rate, as in the authors' code
@@ -81,10 +82,11 @@ class Trainer:
         team: Team,
     ) -> None:
         if min(settings.batch_size, len(samples)) < team.size:
-            raise ValueError(
-                f"each of {team.size} workers needs an image of every batch, but --batch-size is "
+            message = (
+                f"each of {team.size} workers needs an image of every batch, but the batch size is "
                 f"{settings.batch_size} and the first step has {len(samples)} images"
             )
+            raise about(ValueError(message), "batch_size")
         self._encoder, self._samples, self._step = encoder, samples, step
         self._settings, self._device, self._seed, self._team = settings, device, seed, team
         self._epoch = 0
@@ -125,9 +127,8 @@ class Trainer:
                 own_loss = self._train_epoch(network, workers, progress, label)
             loss = fmean(self._team.share(own_loss))
             if not math.isfinite(loss):
-                raise ValueError(
-                    f"training diverged in epoch {self._epoch + 1}; lower --learning-rate"
-                )
+                message = f"training diverged in epoch {self._epoch + 1}; lower the learning rate"
+                raise about(ValueError(message), "learning_rate")
             self._epoch += 1
             if self._team.leads:
                 self._save(checkpoint)

@@ -1,23 +1,16 @@
 """The ONNX graph: torch exports its middle, and the two resizings around that are written out."""
 
 import json
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import onnx
 import torch
 from onnx import compose, helper, parser
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
 from segacil_ext import __version__
 from segacil_ext.encoders.preprocessing import THINNEST, Preprocessing
-from segacil_ext.head.base import NEVER
-from segacil_ext.head.scoring import ScoringHead, balance_factors
-from segacil_ext.ops import reference
-from segacil_ext.segmenter import Segmenter, calibration, refinement
+from segacil_ext.extras import quietly
+from segacil_ext.segmenter import Segmenter, refinement
 
 _OPSET = 18  # the first whose Resize can antialias
 
@@ -26,6 +19,19 @@ _SCALING = """
 scaling (uint8[3, height, width] image) => (float[1, 3, h, w] seen, int64[2] size) {{
     size = Shape <start = 1> (image)
     sides = Cast <to = 11> (size)
+    {sizing}
+    front = Constant <value_ints = [1, 3]> ()
+    shape = Concat <axis = 0> (front, new_size)
+    first = Constant <value_ints = [0]> ()
+    white = Constant <value_float = 255.0> ()
+    batch = Unsqueeze (image, first)
+    levels = Cast <to = 1> (batch)
+    floats = Div (levels, white)
+    seen = Resize <mode = "linear", antialias = 1, exclude_outside = 1> (floats, , , shape)
+}}
+"""
+
+_WITHIN_BOUNDS = """
     pixels = ReduceProd <keepdims = 0> (sides)
     least = Constant <value = double {{{min_pixels}}}> ()
     most = Constant <value = double {{{max_pixels}}}> ()
@@ -42,16 +48,8 @@ scaling (uint8[3, height, width] image) => (float[1, 3, h, w] seen, int64[2] siz
     some = Max (rounded, one)
     new_sides = Mul (some, multiple)
     new_size = Cast <to = 7> (new_sides)
-    front = Constant <value_ints = [1, 3]> ()
-    shape = Concat <axis = 0> (front, new_size)
-    first = Constant <value_ints = [0]> ()
-    white = Constant <value_float = 255.0> ()
-    batch = Unsqueeze (image, first)
-    levels = Cast <to = 1> (batch)
-    floats = Div (levels, white)
-    seen = Resize <mode = "linear", antialias = 1, exclude_outside = 1> (floats, , , shape)
-}}
 """
+_SQUARE = "new_size = Constant <value_ints = [{side}, {side}]> ()"
 
 _CHOOSING = """
 choosing (float[classes, rows, columns] grid, int64[2] full) => (int64[height, width] mask) {
@@ -64,43 +62,23 @@ choosing (float[classes, rows, columns] grid, int64[2] full) => (int64[height, w
 
 
 class _Scores(nn.Module):
-    """From the image as the encoder sees it to `Segmenter._grid_scores`."""
+    """From the image as the encoder sees it to `Decoder.grid_scores`."""
 
     def __init__(self, model: Segmenter) -> None:
         super().__init__()
-        head = model.head
-        assert isinstance(head, ScoringHead)
-        tensors, counts = head._tensors(), head.counts
-        factors = balance_factors(counts, head.balance)
-        if model.calibrate:
-            factors *= calibration.gains(head) * model._few_image_gains()
-        self.encoder, self.refine = model.encoder, model.refine
-        self.staircase = tensors["projection"].dtype == torch.int8
-        dtype = torch.float32 if self.staircase else torch.float64
-        self.projection = nn.Buffer(tensors["projection"].to(dtype))
-        self.weight = nn.Buffer((tensors["weight"] * factors).to(dtype))
-        self.floor = nn.Buffer(torch.where(counts == 0, NEVER, 0).float())
+        decoder = model.decoder()
+        self.encoder, self.refine = model.encoder, decoder.refine
+        self.head = model.head.without_sums().traceable(decoder.factors)
 
     def forward(self, seen: Tensor) -> Tensor:
         features = self.encoder(seen)[0]
-        _, height, width = features.shape
-        rows = features.flatten(1).T
-        if self.staircase:
-            levels, scale = reference.quantise(rows)
-            h = reference.staircase(levels.float() @ self.projection, scale).float()
-        else:
-            h = (rows.double() @ self.projection).relu()
-        scores: Tensor = ((h @ self.weight).float() + self.floor).T.reshape(-1, height, width)
-        if not self.refine:
-            return scores
-        size = refinement.PARTS * height, refinement.PARTS * width
-        guide = interpolate(seen, size, mode="bilinear", antialias=True)[0]
-        return refinement.blend(refinement.padded_cells(scores, guide), guide)
+        scores: Tensor = self.head(features.flatten(1).T).T.reshape(-1, *features.shape[1:])
+        return refinement.refine_whole(scores, seen[0]) if self.refine else scores
 
 
 def build_graph(model: Segmenter) -> onnx.ModelProto:
     """Takes "image", uint8 (3, H, W). Gives "mask", (H, W), and "scores" on a coarser grid."""
-    middle = _export(_Scores(model).eval(), model._preprocessing)
+    middle = _export(_Scores(model).eval(), model.preprocessing)
 
     def part(text: str) -> onnx.ModelProto:
         graph = parser.parse_graph(text)
@@ -108,8 +86,11 @@ def build_graph(model: Segmenter) -> onnx.ModelProto:
             graph, ir_version=middle.ir_version, opset_imports=middle.opset_import
         )
 
-    bounds = model._preprocessing
-    scaling = part(_SCALING.format(**vars(bounds), longest=bounds.max_pixels / THINNEST))
+    bounds = model.preprocessing
+    sizing = (_SQUARE if bounds.side else _WITHIN_BOUNDS).format(
+        **vars(bounds), longest=bounds.max_pixels / THINNEST
+    )
+    scaling = part(_SCALING.format(sizing=sizing))
     front = compose.merge_models(scaling, middle, [("seen", "middle/seen")])
     whole = compose.merge_models(
         front, part(_CHOOSING), [("scores", "grid"), ("size", "full")], outputs=["mask", "scores"]
@@ -124,13 +105,13 @@ def build_graph(model: Segmenter) -> onnx.ModelProto:
 def _export(scores: nn.Module, preprocessing: Preprocessing) -> onnx.ModelProto:
     example = torch.zeros(1, 3, *preprocessing.size(230, 310))
     free = torch.export.Dim.AUTO
-    with _quietly():
+    with quietly():
         program = torch.onnx.export(
             scores,
             (example,),
             input_names=["seen"],
             output_names=["scores"],
-            dynamic_shapes=({2: free, 3: free},),
+            dynamic_shapes=None if preprocessing.side else ({2: free, 3: free},),
             opset_version=_OPSET,
             dynamo=True,
             verbose=False,
@@ -141,15 +122,3 @@ def _export(scores: nn.Module, preprocessing: Preprocessing) -> onnx.ModelProto:
         del node.metadata_props[:]  # stack traces, with this machine's paths
     compose.add_prefix(middle, "middle/", rename_outputs=False, inplace=True)
     return middle
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter warns of its own internals. The check under onnxruntime is what counts."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)

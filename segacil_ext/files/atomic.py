@@ -1,61 +1,93 @@
 """Writes that leave the old file or the new one, whenever the process dies."""
 
+import errno
 import os
+import platform
+import re
 import secrets
 import shutil
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
-_PARTIAL = ".partial"
+
+# A file that is being written is named for its machine and its process.
+_PARTIAL = re.compile(r"\.([0-9a-f]{8})([0-9a-f]{8})[0-9a-f]{0,8}\.partial")
+_ABANDONED_AFTER = 3600  # seconds; no writer takes that long
 
 
-@contextmanager
-def replacing(path: StrPath, *, durable: bool = True) -> Iterator[Path]:
-    """Yields a temporary path, and moves it onto `path` if the block succeeds.
+def write_file(path: StrPath, data: bytes, *, durable: bool = True) -> None:
+    """Replaces `path` whole, or not at all. A durable write also survives a power cut.
 
-    A durable write also survives a power cut.
+    It takes bytes, so that no other library's writer can pass over a short write.
     """
-    target = Path(path).resolve()  # write through a symbolic link
-    if target.is_dir():
-        raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    target = writable(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{_tag(target.name)}{secrets.token_hex(4)}{_PARTIAL}")
+    if durable:  # the others come by the thousand, and their callers sweep once
+        remove_partial_files(target.parent)
+    temporary = target.with_name(f".{_machine()}{os.getpid():08x}{secrets.token_hex(4)}.partial")
     try:
-        temporary.touch(exist_ok=False)
-        mode = temporary.stat().st_mode  # the umask's; a writer may put a private file in its place
-        yield temporary
-        if durable:
-            _flush(temporary)
-        if target.exists():
-            shutil.copymode(target, temporary)
-        else:
-            temporary.chmod(mode)
+        with temporary.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            file.write(data)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
         temporary.replace(target)
         if durable:
-            _flush(target.parent)
+            _flush_folder(target.parent)
+    except OSError as error:
+        raise type(error)(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def remove_partial_files(folder: Path, older_than: float = 0, of: str | None = None) -> None:
-    """Deletes what killed writers left in `folder`: of one file, or so many seconds old."""
-    eight = "[0-9a-f]" * 8
-    for path in folder.glob(f".{_tag(of) if of else eight}{eight}{_PARTIAL}"):
-        with suppress(OSError):
-            if time.time() - path.stat().st_mtime >= older_than:
-                path.unlink()
+def writable(path: StrPath) -> Path:
+    """Where a write to `path` lands. A rename would replace even a file that is read-only."""
+    target = real_path(path)
+    if target.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    if target.exists() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+        raise PermissionError(f"{path} is read-only, so it stays as it is; work on a copy")
+    return target
 
 
-def _tag(name: str) -> str:
-    """The name itself might leave no room in a temporary one."""
-    return f"{zlib.crc32(os.fsencode(name)):08x}"
+def real_path(path: StrPath) -> Path:
+    """`Path.resolve`, but a loop of symbolic links is the system's error in every Python."""
+    try:
+        Path(path).stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise
+    return Path(os.path.realpath(path))
 
 
-def _flush(path: Path) -> None:
+def remove_partial_files(folder: Path) -> None:
+    """Deletes what killed writers have left in `folder`."""
+    for path in folder.glob(".*.partial"):
+        if found := _PARTIAL.fullmatch(path.name):
+            with suppress(OSError):
+                died = found[1] == _machine() and not _is_running(int(found[2], 16))
+                if died or time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+                    path.unlink()
+
+
+def _machine() -> str:
+    return f"{zlib.crc32(os.fsencode(platform.node())):08x}"
+
+
+def _is_running(process: int) -> bool:
+    try:
+        os.kill(process, 0)  # sends nothing
+    except (ProcessLookupError, OverflowError):
+        return False
+    return True
+
+
+def _flush_folder(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -2,20 +2,18 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
-from segacil_ext.files.atomic import StrPath, replacing
+from segacil_ext.files.atomic import StrPath, write_file
+from segacil_ext.files.header import PREFIX, VERSIONS, Header, blaming, open_header
 
-_PREFIX = "segacil_ext."
 Tensors = dict[str, Tensor]
 
 
@@ -25,6 +23,7 @@ class Contents:
 
     tensors: Tensors
     settings: dict[str, Any]
+    version: int | None = None  # of the file that they were read from
 
     @classmethod
     def join(cls, parts: Mapping[str, "Contents"], **settings: Any) -> "Contents":
@@ -36,91 +35,60 @@ class Contents:
     def part(self, name: str) -> "Contents":
         prefix = f"{name}."
         own = {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
-        return Contents(own, self.settings[name])
+        return Contents(own, self.settings[name], self.version)
 
 
 @dataclass(frozen=True)
 class Format:
-    kind: str
-    version: int
+    kind: str  # a key of `VERSIONS`
 
     def save(self, path: StrPath, contents: Contents, *, durable: bool = True) -> None:
         tensors = {name: t.detach().cpu().contiguous() for name, t in contents.tensors.items()}
         settings = json.dumps(contents.settings)
+        running = _running_checksum(settings, tensors)
         metadata = {
-            "format": _PREFIX + self.kind,
-            "format_version": str(self.version),
+            "format": PREFIX + self.kind,
+            "format_version": str(VERSIONS[self.kind]),
             "settings": settings,
-            "crc32": _checksum(tensors, settings),
+            "crc32": running[-1],
+            "running_crc32": " ".join(running),
         }
-        with replacing(path, durable=durable) as temporary:
-            try:
-                save_file(tensors, temporary, metadata)
-            except SafetensorError as error:
-                raise OSError(f"cannot write {path}: {error}") from error
+        # safetensors' own writer has a temporary file, which a kill would leave behind.
+        write_file(path, save(tensors, metadata), durable=durable)
 
     @contextmanager
-    def open(self, path: StrPath) -> Iterator[Contents]:
-        """Yields the contents. If the block finds them malformed, the error names the file."""
-        with _open(Path(path)) as file:
-            metadata = file.metadata() or {}
-            self._check(path, metadata)
-            # The copies do not depend on the file's mapping, which a later write could spoil.
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        settings = metadata.get("settings", "")
-        if metadata.get("crc32") != _checksum(tensors, settings):
-            raise ValueError(f"{path} is damaged: its contents do not match their checksum")
-        try:
-            yield Contents(tensors, json.loads(settings))
-        except KeyError as error:
-            raise ValueError(f"{path} is damaged: it lacks {error}") from error
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"cannot load {path}: {error}") from error
-
-    def _check(self, path: StrPath, metadata: Mapping[str, str]) -> None:
-        kind, version = metadata.get("format", ""), metadata.get("format_version", "")
-        if not kind.startswith(_PREFIX):
-            raise ValueError(f"{path} is a foreign safetensors file, not a segacil_ext {self.kind}")
-        if kind != _PREFIX + self.kind:
-            raise ValueError(
-                f"{path} is a segacil_ext {kind.removeprefix(_PREFIX)} file, "
-                f"not a segacil_ext {self.kind} file"
-            )
-        if not version.isdecimal() or int(version) < 1:
-            raise ValueError(f"{path} is damaged: its format version is {version!r}")
-        if int(version) > self.version:
-            raise ValueError(
-                f"{path} has format version {version}, newer than the {self.version} that this "
-                "release reads; upgrade segacil_ext"
-            )
-
-
-def kind_of(path: StrPath) -> str:
-    """The kind of one of our files, or "" for another safetensors file."""
-    with _open(Path(path)) as file:
-        kind: str = (file.metadata() or {}).get("format", "")
-    return kind.removeprefix(_PREFIX) if kind.startswith(_PREFIX) else ""
+    def open(
+        self, path: StrPath, unwanted: Callable[[list[str]], Collection[str]] = lambda _: ()
+    ) -> Iterator[Contents]:
+        """Yields the contents, less those of the tensors' names that `unwanted` picks."""
+        with open_header(path, "pt") as header:
+            header.require(self.kind)
+            settings, tensors = header.settings(), _read(header, unwanted(header.names))
+        with blaming(path):
+            yield Contents(tensors, settings, header.version)
 
 
 def raw_bytes(tensor: Tensor) -> memoryview:
     return tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data
 
 
-def _open(path: Path) -> Any:
-    with path.open("rb") as file:  # a missing file or a folder gets the system's own message
-        start = file.read(9)
-    try:
-        return safe_open(path, framework="pt")
-    except SafetensorError as error:
-        if len(start) < 9 or start.endswith(b"\0\0\0\0{"):  # a header's length, then its JSON
-            raise ValueError(f"{path} is truncated or damaged ({error})") from error
-        raise ValueError(
-            f"{path} is a foreign file: not safetensors, so not a segacil_ext file"
-        ) from error
+def _read(header: Header, unwanted: Collection[str]) -> Tensors:
+    names, mapped = header.names, header.file.get_tensor
+    # The copies do not depend on the file's mapping, which a later write could spoil.
+    tensors = {name: mapped(name).clone() for name in names if name not in unwanted}
+    if header.checks_parts:
+        for part, name in enumerate(names, 1):
+            if name in tensors:
+                header.check(part, raw_bytes(tensors[name]))
+        return tensors
+    every = {name: tensors[name] if name in tensors else mapped(name) for name in names}
+    if _running_checksum(header.metadata["settings"], every)[-1] != header.metadata.get("crc32"):
+        raise header.damaged()
+    return tensors
 
 
-def _checksum(tensors: Tensors, settings: str) -> str:
-    value = zlib.crc32(settings.encode())
+def _running_checksum(settings: str, tensors: Tensors) -> list[str]:
+    running = [zlib.crc32(settings.encode())]
     for name in sorted(tensors):
-        value = zlib.crc32(raw_bytes(tensors[name]), value)
-    return f"{value:08x}"
+        running.append(zlib.crc32(raw_bytes(tensors[name]), running[-1]))
+    return [f"{value:08x}" for value in running]

@@ -1,7 +1,7 @@
 """`AnalyticHead`: a random ReLU expansion and a ridge classifier, learned in closed form."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
 
@@ -9,17 +9,20 @@ import torch
 from torch import Tensor
 
 from segacil_ext import ops
-from segacil_ext.files.container import Contents, Format
-from segacil_ext.fit import Batches, Method, StepReport
-from segacil_ext.head import inputs, memory, projection, triangle
+from segacil_ext.files.container import Contents, Format, Tensors
+from segacil_ext.fit import Method
+from segacil_ext.head import inputs, memory, projection, ridge, triangle
 from segacil_ext.head.base import Head
+from segacil_ext.head.change import Change
 from segacil_ext.head.scoring import ScoringHead, ridge_scores
 from segacil_ext.head.state import State
-from segacil_ext.head.step import Step
+from segacil_ext.head.step import AnalyticStep
 from segacil_ext.head.sums import Sums
 from segacil_ext.ops.checks import MAX_FEATURES
-from segacil_ext.settings import HeadSettings, integer
+from segacil_ext.settings import HeadSettings, integer, real
 from segacil_ext.team import Team
+
+_LARGEST_CONSTANT = 1e30  # it is held as float32
 
 # Held while a state is replaced by one made from it, so that no thread's step is lost.
 _replacing = threading.Lock()
@@ -37,10 +40,15 @@ class AnalyticHead(Head):
         precision: "int8", whose sums are exact integers, or "float64", the paper's.
         seed: selects W. Heads can be merged if they share it.
         balance: a class's score is multiplied by its pixel count to the power of -balance.
-        ignore_index: the label of rows that are not learned.
+        ignore_index: the label of rows that are not learned, or None if all are.
+        constant: if it is not 0, each row gets it as one more feature. The head sees only a row's
+            direction, and a constant beside it turns the row's length into a direction too.
     """
 
-    _format = Format("head", version=1)
+    kind = "analytic"
+    file_format = Format("head")
+    run_settings = tuple(asdict(HeadSettings()))
+    has_sums = True
 
     def __init__(
         self,
@@ -50,16 +58,20 @@ class AnalyticHead(Head):
         precision: str = HeadSettings.precision,
         seed: int = HeadSettings.seed,
         balance: float = HeadSettings.balance,
-        ignore_index: int = 255,
+        ignore_index: int | None = 255,
+        *,
+        constant: float = 0.0,
     ) -> None:
-        super().__init__(ignore_index)
-        in_features = integer("in_features", in_features, 1, MAX_FEATURES)
+        super().__init__(ignore_index, real("constant", constant, _LARGEST_CONSTANT))
+        extra = bool(self.constant)
+        in_features = integer("in_features", in_features, 1, MAX_FEATURES - extra) + extra
         self._settings = settings = HeadSettings(width, gamma, precision, seed, balance)
         # G, and beside it either a step's sums or the Cholesky factor.
         size = 16 * settings.width * (settings.width + in_features)
         memory.require(size, torch.device("cpu"), f"a head of width {settings.width}")
         matrix = projection.draw(in_features, settings.width, settings.precision, settings.seed)
         self._state = State(matrix, Sums.empty(matrix), settings.gamma)
+        self._spare = triangle.Spare()
 
     @property
     def width(self) -> int:
@@ -113,7 +125,7 @@ class AnalyticHead(Head):
     def expand(self, features: Tensor) -> Tensor:
         """Exactly the h that the head fits and scores: (rows, width) float64."""
         state = self._state
-        rows = inputs.as_rows(inputs.check_features(features, state.projection))
+        rows = inputs.as_rows(self.checked(features))
         h = ops.expand(rows.to(self.device), state.projection).double().mul_(state.unit)
         return h.to(features.device)
 
@@ -121,6 +133,7 @@ class AnalyticHead(Head):
         """Float64 scores, (N, classes) or (B, classes, h, w), on the features' device."""
         state = self._state
         weight, balance = state.scoring_weight(), self.balance if balanced else 0
+        features = self.checked(features)
         return ridge_scores(features, state.projection, weight, state.sums.counts, balance)
 
     def relabel(self, features: Tensor, old_labels: Tensor, new_labels: Tensor) -> Self:
@@ -129,111 +142,151 @@ class AnalyticHead(Head):
         The sums become what they would be had the rows come with their new labels. A head keeps no
         rows, so it can refuse only old labels that would leave a sum negative.
         """
-        features = inputs.check_features(features, self._state.projection)
-        labels = inputs.Relabelling(old_labels, new_labels)
-        rows, old, new = inputs.changed_rows(features, labels, self.ignore_index)
-        if len(rows):
-            with _replacing:
-                self._state = self._state.relabelled(*(t.to(self.device) for t in (rows, old, new)))
+        features = self.checked(features)
+        old, new = (
+            inputs.grid_labels(labels, features, self.ignore_index).cpu()
+            for labels in (old_labels, new_labels)
+        )
+        if differing := int(((old == inputs.IGNORED) != (new == inputs.IGNORED)).sum()):
+            raise ValueError(
+                f"the void pixels have changed: {differing} rows are ignored in only one of the "
+                "old and the new labels, and relabelling can neither add a row nor take one out"
+            )
+        with self.step() as step:
+            step.relabel(features, old, new)
         return self
 
     def merge(self, other: "AnalyticHead") -> Self:
         """Adds all that `other` has learned, in place."""
-        return self._combine(other, Sums.add)
+        self.apply_change(self._all_of(other), "")
+        return self
 
     def subtract(self, other: "AnalyticHead") -> Self:
         """Takes out all that `other` has learned, in place. This head must have learned it too."""
-        return self._combine(other, Sums.subtract)
+        change = -self._all_of(other)
+        refusal = "cannot subtract: the other holds rows that this head never learned, or has lost"
 
-    def _learn(self, batches: Batches, method: Method, team: Team) -> StepReport:
-        start = self._state
-        with team.together():
-            if team.size > 1 and method == "woodbury":
-                raise ValueError("Woodbury updates cannot be shared among workers; use 'gram'")
-            step = Step(start, method if team.size == 1 else "gram")
-            for features, labels in batches:
-                features = inputs.check_features(features, start.projection)
-                if isinstance(labels, inputs.Relabelling):
-                    step.move(*inputs.changed_rows(features, labels, self.ignore_index))
-                else:
-                    step.add(features, inputs.grid_labels(labels, features, self.ignore_index))
-            step.close()
-            if team.size > 1:
-                step.pool(team)
-        with _replacing:
-            if self._state.projection is not start.projection:
-                raise RuntimeError("the head was moved or reloaded during the step")
-            state = step.result(self._state)
-            used = "woodbury" if state.inverse is not None else "gram"
-            report = StepReport(step.rows, state.sums.classes, used)
-            self._state = state
-        return report
+        def without(state: State) -> State:
+            after = state.after(change, refusal)
+            if not after.sums.are_possible(state.sums):
+                raise ValueError(refusal)
+            return after
 
-    def _combine(self, other: "AnalyticHead", operation: Callable[[Sums, Sums], None]) -> Self:
-        if not isinstance(other, AnalyticHead):
-            raise TypeError(f"expected an AnalyticHead, not {type(other).__name__}")
-        for name in ("in_features", "width", "precision"):
-            mine, theirs = getattr(self, name), getattr(other, name)
-            if mine != theirs:
-                raise ValueError(f"the heads differ in {name}: {mine} and {theirs}")
-        with _replacing:
-            state = self._state
-            if not torch.equal(state.projection, other._state.projection.to(self.device)):
-                raise ValueError("the heads have different projections; make them from one seed")
-            sums = Sums.empty(state.projection)
-            sums.add(state.sums)
-            operation(sums, other._state.sums)
-            self._state = State(state.projection, sums, state.gamma)
+        self._update(without)
         return self
 
-    def _own_scores(self) -> Tensor:
+    def learned(self) -> Change:
+        """The change that made its sums out of nothing. It stays as it is if the head goes on."""
+        return Change.of(self._state.sums)
+
+    def apply_change(self, change: Change, refusal: str) -> None:
+        self._update(lambda state: state.after(change, refusal))
+
+    def renumber(self, ids: Sequence[int]) -> None:
+        """Class c becomes class ids[c]. Classes that get one id are joined."""
+
+        def renumbered(state: State) -> State:
+            own = replace(Change.of(state.sums), grams=())
+            return state.after(own.renumbered(ids) + -own, "")
+
+        self._update(renumbered)
+
+    def begin_step(self, method: Method, team: Team) -> AnalyticStep:
+        return AnalyticStep(self, self._state, self._update, self._spare, method, team)
+
+    def prepare(self) -> None:
+        self._state.solved()
+
+    def canonical(self, features: Tensor) -> Tensor:
+        return ops.quantise(features) if self.precision == "int8" else features
+
+    def own_scores(self) -> Tensor:
         return self._state.own_scores()
 
-    def _without_sums(self) -> ScoringHead:
-        state = self._state
-        tensors = {
-            "projection": state.projection,
-            "weight": state.scoring_weight(),
-            "counts": state.sums.counts,
-            "own_scores": state.own_scores(),
-        }
-        return ScoringHead(tensors, self.balance, self.ignore_index)
+    def adjust(self, *, balance: float | None = None, gamma: float | None = None) -> None:
+        if balance is not None:
+            self.balance = balance
+        if gamma is not None:
+            self.gamma = gamma
 
-    def _arguments(self) -> dict[str, Any]:
+    def exact(self) -> Self:
+        return self
+
+    def without_sums(self) -> ScoringHead:
+        return self._scorer({**self.tensors(), "weight": self._state.solved()}, self.arguments())
+
+    def arguments(self) -> dict[str, Any]:
         own = {"in_features": self.in_features, "ignore_index": self.ignore_index}
-        return {**own, **asdict(self._settings)}
+        return {**own, **asdict(self._settings), "constant": self.constant}
 
-    def _tensors(self) -> dict[str, Tensor]:
+    def tensors(self) -> Tensors:
         state = self._state
         return {"projection": state.projection, **vars(state.sums)}
 
-    def _adopt(self, tensors: dict[str, Tensor]) -> None:
+    def adopt(self, tensors: Tensors) -> None:
         own, given = self._state.projection, tensors["projection"]
         if (given.shape, given.dtype) != (own.shape, own.dtype):
             raise ValueError(
                 f"the projection must be {own.dtype} {tuple(own.shape)}, "
                 f"not {given.dtype} {tuple(given.shape)}"
             )
-        self._state = State.checked(**{n: tensors[n] for n in self._tensors()}, gamma=self.gamma)
+        self._state = State.checked(**{n: tensors[n] for n in self.tensors()}, gamma=self.gamma)
 
-    def _contents(self) -> Contents:
-        tensors = self._tensors()
+    def move(self, device: torch.device) -> None:
+        memory.require(2 * self._state.sums.gram.nbytes, device, f"a head of width {self.width}")
+        self._state = self._state.to(device)
+        self._spare.release()
+
+    def to_contents(self) -> Contents:
+        self._spare.release()  # to make room for the file's copies
+        tensors = self.tensors()
         tensors["gram"] = triangle.pack(tensors["gram"])
         if self._state.weight is not None:  # spares the reader a solve, and predicts the same
             tensors["weight"] = self._state.weight
-        return Contents(tensors, self._arguments())
+        return Contents(tensors, self.arguments())
 
     @classmethod
-    def _from_contents(cls, contents: Contents) -> Self:
+    def from_contents(cls, contents: Contents) -> Self:
         head = cls(**contents.settings)
         tensors = contents.tensors
-        head._adopt({**tensors, "gram": triangle.unpack(tensors["gram"], head.width)})
-        if (weight := tensors.get("weight")) is not None:
-            if weight.shape != tensors["cross"].shape or weight.dtype != torch.float64:
-                raise ValueError("the weights do not fit the sums")
-            head._state.weight = weight
+        head.adopt({**tensors, "gram": triangle.unpack(tensors["gram"], head.width)})
+        if "weight" in tensors:
+            head._state.weight = _checked_weight(tensors)
         return head
 
-    def _move(self, device: torch.device) -> None:
-        memory.require(2 * self._state.sums.gram.nbytes, device, f"a head of width {self.width}")
-        self._state = self._state.to(device)
+    @classmethod
+    def for_predicting(cls, contents: Contents) -> ScoringHead:
+        if "weight" not in contents.tensors:
+            return cls.from_contents(contents).without_sums()
+        return cls._scorer(contents.tensors, contents.settings)
+
+    @staticmethod
+    def _scorer(tensors: Tensors, arguments: dict[str, Any]) -> ScoringHead:
+        weight = ridge.scoring_weight(_checked_weight(tensors), tensors["projection"])
+        held = {name: tensors[name] for name in ("projection", "counts")}
+        own_scores = ridge.own_scores(weight, tensors["cross"], tensors["counts"])
+        kept = arguments["balance"], arguments["ignore_index"], arguments.get("constant", 0.0)
+        return ScoringHead({**held, "weight": weight, "own_scores": own_scores}, *kept)
+
+    def _update(self, make: Callable[[State], State]) -> State:
+        with _replacing:
+            self._state = state = make(self._state)
+        return state
+
+    def _all_of(self, other: "AnalyticHead") -> Change:
+        if not isinstance(other, AnalyticHead):
+            raise TypeError(f"expected an AnalyticHead, not {type(other).__name__}")
+        for name in ("in_features", "width", "precision", "constant"):
+            mine, theirs = getattr(self, name), getattr(other, name)
+            if mine != theirs:
+                raise ValueError(f"the heads differ in {name}: {mine} and {theirs}")
+        if not torch.equal(self._state.projection, other._state.projection.to(self.device)):
+            raise ValueError("the heads have different projections; make them from one seed")
+        return other.learned()
+
+
+def _checked_weight(tensors: Tensors) -> Tensor:
+    weight = tensors["weight"]
+    if weight.shape != tensors["cross"].shape or weight.dtype != torch.float64:
+        raise ValueError("the weights do not fit the sums")
+    return weight

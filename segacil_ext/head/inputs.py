@@ -1,8 +1,7 @@
 """Checks what callers hand to a head, and turns it into labelled rows."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from torch.nn.functional import interpolate
 
 from segacil_ext.ops.blocks import spans
 from segacil_ext.ops.checks import FEATURE_DTYPES
+from segacil_ext.ops.devices import moved
 
 MAX_CLASSES = 4096
 IGNORED = -1  # what `grid_labels` makes of the ignore index
@@ -21,21 +21,17 @@ _MAX_FLOAT64_FEATURE = 1e100
 _CHECKED_PIXELS = 2**23
 
 
-class Relabelling(NamedTuple):
-    """Stands for a batch's labels where its rows have been learned before, with the old ones."""
+def check_features(features: object, projection: Tensor, constant: float = 0) -> Tensor:
+    """The features, detached, if they are (N, d) or (B, d, h, w) and finite.
 
-    old: Tensor
-    new: Tensor
-
-
-def check_features(features: object, projection: Tensor) -> Tensor:
-    """The features, detached, if they are (N, d) or (B, d, h, w) and finite."""
+    A constant other than zero is put after them, as one more feature.
+    """
     features = _dense("features", features).detach()
     if features.dtype not in FEATURE_DTYPES:
         raise TypeError(
             f"features must be float16, bfloat16, float32 or float64, not {features.dtype}"
         )
-    shape, size = tuple(features.shape), len(projection)
+    shape, size = tuple(features.shape), len(projection) - bool(constant)
     if len(shape) not in (2, 4):
         raise ValueError(f"features must have shape (N, {size}) or (B, {size}, h, w), not {shape}")
     if shape[1] != size:
@@ -51,16 +47,28 @@ def check_features(features: object, projection: Tensor) -> Tensor:
             )
         if projection.is_floating_point() and largest > _MAX_FLOAT64_FEATURE:
             raise ValueError(f"features as large as {largest:g} would overflow the float64 sums")
-    return features
+    return with_constant(features, constant)
 
 
-def check_labels(labels: object, ignore_index: int) -> Tensor:
+def with_constant(features: Tensor, constant: float) -> Tensor:
+    if not constant:
+        return features
+    wide = features.to(torch.promote_types(features.dtype, torch.float32))
+    column = torch.full_like(wide[:, :1], constant, dtype=torch.float32)  # one value for any dtype
+    return torch.cat([wide, column.to(wide.dtype)], 1)
+
+
+def check_labels(labels: object, ignore_index: int | None) -> Tensor:
     """The labels as int64, with IGNORED for the ignore index, if every other one is a class id."""
     labels = _dense("labels", labels)
     if labels.is_floating_point() or labels.is_complex() or labels.dtype == torch.bool:
         raise TypeError(f"labels must be integer class ids, not {labels.dtype}")
     labels = labels.long()
-    ignored = labels == ignore_index
+    ignored = (
+        torch.zeros_like(labels, dtype=torch.bool)
+        if ignore_index is None
+        else labels == ignore_index
+    )
     if labels.numel():
         low, high = torch.stack(labels.masked_fill(ignored, 0).aminmax()).tolist()
         if low < 0:
@@ -73,7 +81,7 @@ def check_labels(labels: object, ignore_index: int) -> Tensor:
     return labels.masked_fill(ignored, IGNORED)
 
 
-def grid_labels(labels: object, features: Tensor, ignore_index: int) -> Tensor:
+def grid_labels(labels: object, features: Tensor, ignore_index: int | None) -> Tensor:
     """One checked label for each feature row: (N,), or (B, h, w) from masks of any size."""
     labels = _dense("labels", labels)
     maps = features.ndim == 4
@@ -90,20 +98,10 @@ def grid_labels(labels: object, features: Tensor, ignore_index: int) -> Tensor:
         return grid
     if not labels.numel():
         raise ValueError(f"masks of shape {tuple(labels.shape)} have no pixels")
-    down, across = _centres(labels, grid.shape[1:])
+    down, across = centres(labels, grid.shape[1:])
     for some in spans(len(grid), max(1, _CHECKED_PIXELS // labels[0].numel())):
         grid[some] = check_labels(labels[some], ignore_index)[:, down, across]
     return grid
-
-
-def moved(tensor: Tensor, device: torch.device) -> Tensor:
-    """`tensor.to(device)`, but an upload does not wait for the GPU's queue.
-
-    It goes through a pinned copy of its own, which torch keeps until the GPU has read it.
-    """
-    if not tensor.is_cpu or device.type != "cuda":
-        return tensor.to(device)
-    return torch.empty_like(tensor, pin_memory=True).copy_(tensor).to(device, non_blocking=True)
 
 
 def as_rows(features: Tensor) -> Tensor:
@@ -119,26 +117,12 @@ def labelled_rows(features: Tensor, labels: Tensor, most: int) -> Iterator[tuple
             yield rows[index], labels[index]
 
 
-def changed_rows(
-    features: Tensor, labels: Relabelling, ignore_index: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows whose label changes, with their old and new labels."""
-    old, new = (grid_labels(given, features, ignore_index).to(features.device) for given in labels)
-    if differing := int(((old == IGNORED) != (new == IGNORED)).sum()):
-        raise ValueError(
-            f"the void pixels have changed: {differing} rows are ignored in only one of the old "
-            "and the new labels, and relabelling can neither add a row nor take one out"
-        )
-    changed = old != new
-    return features.movedim(1, -1)[changed], old[changed], new[changed]
-
-
-def _centres(masks: Tensor, grid: torch.Size) -> tuple[Tensor, Tensor]:
+def centres(masks: Tensor, grid: Sequence[int]) -> tuple[Tensor, Tensor]:
     """The row and column of the pixel at each cell's centre. Plain "nearest" is half a cell off.
 
     They are found on the CPU, so that a centre between two pixels falls alike on every device.
     """
-    rows, columns = (torch.arange(n, dtype=torch.float32, device="cpu") for n in masks.shape[1:])
+    rows, columns = (torch.arange(n, dtype=torch.float32, device="cpu") for n in masks.shape[-2:])
     down, across = (
         moved(interpolate(ramp[None, None], grid, mode="nearest-exact")[0, 0].long(), masks.device)
         for ramp in (rows[:, None], columns[None])

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from segacil_ext.head import projection as projections
 from segacil_ext.head import triangle
 from segacil_ext.head.sums import Sums
 
@@ -34,6 +35,19 @@ def solve(factor: Tensor, sums: Sums, unit: float) -> Tensor:
 def invert(factor: Tensor) -> Tensor:
     """Ψ = (G + γI)⁻¹, Eq. 12: full, symmetric and row-major."""
     return torch.cholesky_inverse(factor).mT.contiguous()
+
+
+def scoring_weight(weight: Tensor, projection: Tensor) -> Tensor:
+    """Φ for the operators, which take h in levels."""
+    if projection.dtype != torch.int8 or not weight.numel():
+        return weight
+    return snap(weight * projections.unit(projection))
+
+
+def own_scores(weight: Tensor, cross: Tensor, counts: Tensor) -> Tensor:
+    """Each class's mean score over its own rows: its scoring weights times its part of Q."""
+    totals = [math.fsum(column) for column in (weight * cross).T.tolist()]  # alike on every device
+    return weight.new_tensor(totals) / counts.clamp(min=1)
 
 
 def snap(weight: Tensor) -> Tensor:

@@ -1,19 +1,20 @@
 """Scores from solved weights, and `ScoringHead`, which has nothing but those."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from segacil_ext import ops
 from segacil_ext.files.container import Contents, Tensors
-from segacil_ext.fit import Batches, Method, StepReport
 from segacil_ext.head import inputs
-from segacil_ext.head.base import Head, require_classes, shaped_scores
+from segacil_ext.head.base import NEVER, Head, require_classes, shaped_scores
+from segacil_ext.ops import reference
 from segacil_ext.settings import real
-from segacil_ext.team import Team
 
-NO_SUMS = "this is a predict-only model, which has no sums; use the model that it was exported from"
+_NO_SUMS = (
+    "this is a predict-only model, which has no sums; use the model that it was exported from"
+)
 
 
 def balance_factors(counts: Tensor, balance: float) -> Tensor:
@@ -27,9 +28,9 @@ def balance_factors(counts: Tensor, balance: float) -> Tensor:
 def ridge_scores(
     features: Tensor, projection: Tensor, weight: Tensor, counts: Tensor, balance: float
 ) -> Tensor:
-    rows = inputs.as_rows(inputs.check_features(features, projection))
+    """From checked features."""
     require_classes(counts)
-    scores = ops.score(rows.to(projection.device), projection, weight)
+    scores = ops.score(inputs.as_rows(features).to(projection.device), projection, weight)
     return shaped_scores(scores.mul_(balance_factors(counts, balance)), counts, features)
 
 
@@ -39,10 +40,18 @@ class ScoringHead(Head):
     Its tensors are "projection", "weight" (for h in levels), "counts" and "own_scores".
     """
 
-    def __init__(self, tensors: Tensors, balance: float, ignore_index: int) -> None:
-        super().__init__(ignore_index)
+    kind = "predict-only"
+
+    def __init__(
+        self, tensors: Tensors, balance: float, ignore_index: int | None, constant: float = 0
+    ) -> None:
+        super().__init__(ignore_index, constant)
         self.balance = balance
-        self._adopt(tensors)
+        self.adopt(tensors)
+
+    @classmethod
+    def require_learning(cls) -> NoReturn:
+        raise ValueError(_NO_SUMS)
 
     @property
     def balance(self) -> float:
@@ -55,30 +64,66 @@ class ScoringHead(Head):
     def forward(self, features: Tensor, *, balanced: bool = True) -> Tensor:
         projection, weight, counts = (self._held[n] for n in ("projection", "weight", "counts"))
         balance = self.balance if balanced else 0
-        return ridge_scores(features, projection, weight, counts, balance)
+        return ridge_scores(self.checked(features), projection, weight, counts, balance)
 
-    def _own_scores(self) -> Tensor:
+    def traceable(self, factors: Tensor) -> nn.Module:
+        """Its scores of (rows, d) features, each class's times its factor, in plain torch."""
+        return _Traceable(self, factors * balance_factors(self.counts, self.balance))
+
+    def own_scores(self) -> Tensor:
         return self._held["own_scores"]
 
-    def _learn(self, batches: Batches, method: Method, team: Team) -> StepReport:
-        raise ValueError(NO_SUMS)
+    def adjust(self, *, balance: float | None = None, gamma: float | None = None) -> None:
+        if gamma is not None:
+            raise ValueError(_NO_SUMS)
+        if balance is not None:
+            self.balance = balance
 
-    def _arguments(self) -> dict[str, Any]:
-        return {"balance": self.balance, "ignore_index": self.ignore_index}
+    def exact(self) -> NoReturn:
+        raise ValueError(_NO_SUMS)
 
-    def _tensors(self) -> Tensors:
+    def without_sums(self) -> "ScoringHead":
+        return self
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("balance", "ignore_index", "constant")}
+
+    def tensors(self) -> Tensors:
         return dict(self._held)
 
-    def _adopt(self, tensors: Tensors) -> None:
+    def adopt(self, tensors: Tensors) -> None:
         projection, weight, counts = tensors["projection"], tensors["weight"], tensors["counts"]
         fits = weight.shape == (*projection.shape[1:], *counts.shape) and weight.ndim == 2
         if not fits or tensors["own_scores"].shape != counts.shape:
             raise ValueError("the weights do not fit the projection and the classes")
         self._held = tensors
 
-    def _move(self, device: torch.device) -> None:
+    def move(self, device: torch.device) -> None:
         self._held = {name: tensor.to(device) for name, tensor in self._held.items()}
 
     @classmethod
-    def _from_contents(cls, contents: Contents) -> "ScoringHead":
+    def from_contents(cls, contents: Contents) -> "ScoringHead":
         return cls(contents.tensors, **contents.settings)
+
+
+class _Traceable(nn.Module):
+    """float32 holds the staircase's integers exactly, and is what other runtimes are quick in."""
+
+    def __init__(self, head: ScoringHead, factors: Tensor) -> None:
+        super().__init__()
+        tensors = head.tensors()
+        self.constant, self.staircase = head.constant, tensors["projection"].dtype == torch.int8
+        dtype = torch.float32 if self.staircase else torch.float64
+        self.projection = nn.Buffer(tensors["projection"].to(dtype))
+        self.weight = nn.Buffer((tensors["weight"] * factors).to(dtype))
+        self.floor = nn.Buffer(torch.where(tensors["counts"] == 0, NEVER, 0).float())
+
+    def forward(self, rows: Tensor) -> Tensor:
+        rows = inputs.with_constant(rows, self.constant)
+        if self.staircase:
+            levels, scale = reference.quantise(rows)
+            h = reference.staircase(levels.float() @ self.projection, scale).float()
+        else:
+            h = reference.expand(rows, self.projection)
+        scores: Tensor = (h @ self.weight).float() + self.floor
+        return scores

@@ -1,6 +1,5 @@
 """A head's tensors, as one object: a step takes effect by one assignment, or not at all."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -8,9 +7,10 @@ import torch
 from torch import Tensor
 
 from segacil_ext.head import ridge, triangle
+from segacil_ext.head.change import Change
 from segacil_ext.head.inputs import MAX_CLASSES
 from segacil_ext.head.projection import sum_dtype, unit
-from segacil_ext.head.sums import NEVER_LEARNED, Sums, rounding, widen
+from segacil_ext.head.sums import Sums, widen
 from segacil_ext.ops.reference import TOP
 
 
@@ -64,20 +64,14 @@ class State:
         return self.weight
 
     def scoring_weight(self) -> Tensor:
-        """Φ for the operators, which take h in levels."""
         weight = self.solved()
-        if self.projection.dtype != torch.int8 or not self.sums.classes:
-            return weight
         if self.snapped is None:
-            self.snapped = ridge.snap(weight * self.unit)
+            self.snapped = ridge.scoring_weight(weight, self.projection)
         return self.snapped
 
     def own_scores(self) -> Tensor:
-        """Each class's mean plain score over its own rows: its column of Φ times that of Q."""
         if self.own is None:
-            products = (self.scoring_weight() * self.sums.cross).T.tolist()
-            totals = [math.fsum(column) for column in products]  # alike on every device
-            self.own = self.solved().new_tensor(totals) / self.sums.counts.clamp(min=1)
+            self.own = ridge.own_scores(self.scoring_weight(), self.sums.cross, self.sums.counts)
         return self.own
 
     def take_inverse(self) -> tuple[Tensor, Tensor]:
@@ -91,18 +85,14 @@ class State:
         factor = ridge.factorise(self.sums, self.gamma, self.unit)
         return ridge.invert(factor), ridge.solve(factor, self.sums, self.unit)
 
-    def relabelled(self, features: Tensor, old: Tensor, new: Tensor) -> "State":
-        """The next state. G stays, and so does Ψ where it is held: Φ changes by Ψ ΔQ."""
-        sums = Sums(self.sums.gram, self.sums.cross.clone(), self.sums.counts.clone())
-        sums.move_rows(features, old, new, self.projection)
-        change = sums.cross - widen(self.sums.cross, sums.classes)
-        sums.settle(rounding(self.sums.cross), NEVER_LEARNED)
-        state = State(self.projection, sums, self.gamma)
-        if self.inverse is not None and self.weight is not None:
-            weight = (
-                widen(self.weight, change.shape[1]) + self.inverse @ change.double() * self.unit
-            )
-            state.weight = weight[:, : sums.classes].contiguous()
+    def after(self, change: Change, refusal: str) -> "State":
+        """The next state. Where G stays, so does Ψ if it is held: Φ changes by Ψ ΔQ."""
+        state = State(self.projection, change.applied_to(self.sums, refusal), self.gamma)
+        if not change.grams and self.inverse is not None and self.weight is not None:
+            shift = self.inverse @ change.cross.to(self.inverse) * self.unit
+            classes = max(self.sums.classes, shift.shape[1])
+            weight = widen(self.weight, classes) + widen(shift, classes)
+            state.weight = weight[:, : state.sums.classes].contiguous()
             state.inverse, self.inverse = self.inverse, None
         return state
 

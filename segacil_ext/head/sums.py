@@ -1,22 +1,15 @@
 """The sums G and Q: all that the head remembers of its data."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot, pad
+from torch.nn.functional import pad
 
-from segacil_ext import ops
 from segacil_ext.head import triangle
 from segacil_ext.head.projection import sum_dtype
-from segacil_ext.ops.blocks import PANEL_ROWS, spans
-from segacil_ext.team import Team
-
-NEVER_LEARNED = (
-    "cannot relabel: these rows were not learned with those old labels, or were already moved"
-)
+from segacil_ext.ops.reference import TOP
 
 
 def widen(tensor: Tensor, classes: int) -> Tensor:
@@ -24,9 +17,9 @@ def widen(tensor: Tensor, classes: int) -> Tensor:
     return pad(tensor, (0, max(0, classes - tensor.shape[-1]))).contiguous()
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Sums:
-    """Changed only while they are being built: the sums that a head holds are never written to."""
+    """Never written to. A `Change` makes the next ones."""
 
     gram: Tensor  # (width, width), the lower triangle of Σ hᵀh
     cross: Tensor  # (width, classes), Σ hᵀy
@@ -45,78 +38,42 @@ class Sums:
     def classes(self) -> int:
         return len(self.counts)
 
-    def add_rows(self, features: Tensor, labels: Tensor, classes: int, projection: Tensor) -> None:
-        self._grow(classes)
-        ops.accumulate(features, labels, projection, self.gram, self.cross)
-        self.counts.index_add_(0, labels, torch.ones_like(labels))
-
-    def move_rows(self, features: Tensor, old: Tensor, new: Tensor, projection: Tensor) -> None:
-        """Takes rows from their old classes' columns of Q to their new ones'. G has no labels."""
-        self._grow(int(torch.maximum(old, new).max()) + 1)
-        for rows in spans(len(features), PANEL_ROWS):
-            h = ops.expand(features[rows], projection).double()
-            moves = one_hot(new[rows], self.classes) - one_hot(old[rows], self.classes)
-            self.cross += (h.T @ moves.double()).to(self.cross.dtype)
-            self.counts += moves.sum(0)
-
-    def add(self, other: "Sums", sign: int = 1) -> None:
-        other = other.to(self.gram.device)
-        self._grow(other.classes)
-        triangle.add(self.gram, other.gram, sign)
-        self.cross[:, : other.classes].add_(other.cross, alpha=sign)
-        self.counts[: other.classes].add_(other.counts, alpha=sign)
-
-    def subtract(self, other: "Sums") -> None:
-        """Takes out rows that were added, and refuses sums that no set of rows could leave."""
-        refusal = "cannot subtract: the other holds rows that this head never learned"
-        gram_slack, cross_slack = rounding(self.gram.diagonal()), rounding(self.cross)
-        self.add(other, -1)
-        self.settle(cross_slack, refusal)
-        if self.gram.min() < -gram_slack or (not self.classes and self.gram.max() > gram_slack):
-            raise ValueError(refusal)
-        if not self.classes:
-            self.gram.zero_()
-
-    def settle(self, slack: float, refusal: str) -> None:
-        """Checks Q after rows have left its columns, and drops empty classes from its end."""
-        # h is never negative, so neither is any sum. Floats are allowed their rounding.
-        gone = self.counts == 0
-        if (
-            (self.counts < 0).any()
-            or (self.cross < -slack).any()
-            or (self.cross[:, gone] > slack).any()
-        ):
-            raise ValueError(refusal)
-        self.cross[:, gone] = 0
-        classes = 0 if gone.all() else int(self.counts.nonzero().max()) + 1
-        self.cross, self.counts = self.cross[:, :classes].contiguous(), self.counts[:classes]
-
-    def renumbered(self, ids: Sequence[int]) -> "Sums":
-        """These sums, with class c as class ids[c]. G is shared."""
-        index = self.counts.new_tensor(ids[: self.classes])
-        classes = max(ids[: self.classes], default=-1) + 1
-        cross = self.cross.new_zeros(len(self.gram), classes).index_add_(1, index, self.cross)
-        counts = self.counts.new_zeros(classes).index_add_(0, index, self.counts)
-        return Sums(self.gram, cross, counts)
-
-    def pooled(self, team: Team) -> "Sums":
-        """The sums of all workers. The triangle, Q and the counts travel as one tensor."""
-        self._grow(max(team.share(self.classes)))
-        width, device = len(self.gram), self.gram.device
-        parts = triangle.pack(self.gram).to(device), self.cross.flatten(), self.counts
-        sizes = [len(part) for part in parts]
-        gram, cross, counts = team.add_up(torch.cat(parts)).split(sizes)
-        cross = cross.view(width, self.classes).clone()
-        return Sums(triangle.unpack(gram, width), cross, counts.to(torch.int64, copy=True))
-
     def to(self, device: torch.device) -> "Sums":
         return Sums(self.gram.to(device), self.cross.to(device), self.counts.to(device))
 
-    def _grow(self, classes: int) -> None:
-        if classes > self.classes:
-            self.cross, self.counts = widen(self.cross, classes), widen(self.counts, classes)
+    def settled(self, before: "Sums", refusal: str) -> "Sums":
+        """Checks sums that rows have left, and drops the empty classes at their end."""
+        # h is never negative, so neither is any sum. Floats are allowed their rounding.
+        gone, slack, gram = self.counts == 0, _rounding(before.cross), self.gram
+        faults = [self.counts < 0, self.cross < -slack, self.cross[:, gone] > slack]
+        if not self.cross.is_floating_point():
+            faults.append(self.cross > TOP * self.counts)
+        if any(fault.any() for fault in faults):
+            raise ValueError(refusal)
+        classes = 0 if gone.all() else int(self.counts.nonzero().max()) + 1
+        if gram is not before.gram:
+            (low, high), slack = triangle.extremes(gram), _rounding(before.gram.diagonal())
+            if low < -slack or (not classes and high > slack):
+                raise ValueError(refusal)
+        if not classes:
+            gram = triangle.zeros(len(gram), gram.dtype, gram.device)
+        cross = self.cross.masked_fill(gone, 0)[:, :classes].contiguous()
+        return Sums(gram, cross, self.counts[:classes])
+
+    def are_possible(self, before: "Sums") -> bool:
+        """Whether real rows could have these sums. It costs as much as a solve.
+
+        Their scatter about their classes' means, G - Q diag(counts)⁻¹ Qᵀ, has no negative
+        eigenvalue. Taking out rows that are not there gives it one, unless many like them are.
+        """
+        scatter, cross = triangle.symmetric(self.gram, torch.float64).mT, self.cross.double()
+        scatter.addmm_(cross / self.counts.clamp(min=1), cross.T, alpha=-1)
+        scatter.diagonal().add_(1e-9 * float(before.gram.diagonal().max()) or 1)  # for rounding
+        failed = torch.empty((), dtype=torch.int32, device=scatter.device)
+        torch.linalg.cholesky_ex(scatter, out=(scatter, failed))
+        return not failed
 
 
-def rounding(sums: Tensor) -> float:
+def _rounding(sums: Tensor) -> float:
     """How far rounding may have taken a difference of such sums from the truth."""
     return 1e-10 * float(sums.max()) if sums.is_floating_point() and sums.numel() else 0

@@ -5,12 +5,7 @@ Neither needs any image, and both leave the sums alone.
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
-
-from segacil_ext.head import AnalyticHead
-from segacil_ext.head.base import Head
-from segacil_ext.head.scoring import ScoringHead
 
 # A class that scores less than this on its own rows is mostly noise, which must not be magnified.
 _LEAST_OWN_SCORE = 0.25
@@ -20,27 +15,23 @@ _ENOUGH_IMAGES, _ENOUGH_SHARE = 9, 0.1
 _FEW_IMAGES_POWER, _MOST_GAIN = 0.75, 4
 
 
-def gains(head: Head) -> Tensor:
+def gains(own_scores: Tensor) -> Tensor:
     """For the pixels of a class that earlier steps were taught as background.
 
     If a share p of a class's pixels carry its label, its score there tends to p, not to 1. So its
     mean score on its own training rows measures the shortfall, and follows from Q and Φ. This is
     Elkan and Noto's correction for positive and unlabelled data.
     """
-    if not isinstance(head, AnalyticHead | ScoringHead):
-        return torch.ones_like(head.counts, dtype=torch.float64)
-    return 1 / head._own_scores().clamp(_LEAST_OWN_SCORE, 1)
+    return 1 / own_scores.clamp(_LEAST_OWN_SCORE, 1)
 
 
-def few_image_gains(head: Head, images: Sequence[int]) -> Tensor:
+def few_image_gains(images: Sequence[int]) -> list[float]:
     """For a class of very few images, which the head fits so closely that it misses all others.
 
     `images` are each class's, with all images first. A class with no count gets no gain.
     """
-    factors = torch.ones_like(head.counts, dtype=torch.float64)
-    if isinstance(head, AnalyticHead | ScoringHead):
-        for label, count in enumerate(images):
-            enough = min(_ENOUGH_IMAGES, _ENOUGH_SHARE * images[0])
-            if 0 < count < enough:
-                factors[label] = min(_MOST_GAIN, (enough / count) ** _FEW_IMAGES_POWER)
-    return factors
+    enough = min(_ENOUGH_IMAGES, _ENOUGH_SHARE * images[0])
+    return [
+        min(_MOST_GAIN, (enough / count) ** _FEW_IMAGES_POWER) if 0 < count < enough else 1
+        for count in images
+    ]

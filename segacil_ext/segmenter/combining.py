@@ -2,25 +2,20 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import combinations
 from typing import Any
 
-from segacil_ext.data.classes import BACKGROUND, ids_by_key, name_key
+from segacil_ext.data.classes import ids_by_key, name_key
+from segacil_ext.encoders.base import Encoder
+from segacil_ext.errors import about
 from segacil_ext.files.atomic import StrPath
 from segacil_ext.files.container import Contents, Format, raw_bytes
-from segacil_ext.head import AnalyticHead, triangle
-from segacil_ext.head.scoring import NO_SUMS, ScoringHead
-from segacil_ext.head.state import State
-from segacil_ext.head.sums import Sums, rounding
+from segacil_ext.head.change import Change
 from segacil_ext.segmenter.history import StepRecord
 from segacil_ext.segmenter.model import Segmenter
 
-STEP = Format("step", version=1)
-
-
-def sums_of(model: Segmenter) -> Sums:
-    return _head(model)._state.sums
+STEP = Format("step")
 
 
 def merge(models: Mapping[str, Segmenter], base: Segmenter | None = None) -> Segmenter:
@@ -29,101 +24,108 @@ def merge(models: Mapping[str, Segmenter], base: Segmenter | None = None) -> Seg
     `base` is the model that they all grew from. Its steps are counted once.
     """
     (first, result), *others = models.items()
+    identity = _identity(result)
     for name, model in [*others, *([("the base", base)] if base else [])]:
-        for what, own in _identity(result).items():
-            if _identity(model)[what] != own:
+        for what, own in _identity(model).items():
+            if identity[what] != own:
                 raise ValueError(f"{first} and {name} differ in {what}, so their sums do not add")
-    shared = _step_ids(base) if base else set()
+    shared = _steps(base) if base else {}
     own_steps = {name: _own_steps(name, model, shared) for name, model in models.items()}
     for (a, steps), (b, others_steps) in combinations(own_steps.items(), 2):
         _refuse_overlap(f"{a} and {b}", steps, others_steps, based=base is not None)
 
-    sums = _copy(result)
+    changes = [_learned_by(model, result) for _, model in others]
+    changes += [-_learned_by(base, result)] * len(others) if base else []
+    total = sum(changes[1:], changes[0])
+    result.head.exact().apply_change(total, "the base holds rows that the models lack")
     for name, model in others:
-        sums.add(sums_of(model).renumbered(_adopt_classes(result, model)))
-        if base:
-            sums.add(sums_of(base).renumbered(_adopt_classes(result, base)), -1)
-        result._history += own_steps[name]
+        theirs = _steps(model)
+        result.history.steps = [
+            *(_reconciled(s, theirs[s.id]) if s.id in shared else s for s in result.history.steps),
+            *own_steps[name],
+        ]
         result.revisit &= model.revisit
-    sums.settle(rounding(sums.cross), "the base holds rows that the models lack")
-    _replace_sums(result, sums)
+    result.history.seal(result.head)
     return result
 
 
-def save_step(model: Segmenter, before: Sums, path: StrPath) -> None:
-    """Writes what the model's last step has added to the sums `before`."""
-    sums = _copy(model)
-    sums.add(before, -1)
-    tensors = {**vars(sums), "gram": triangle.pack(sums.gram)}
-    STEP.save(path, Contents(tensors, {"id": model._history[-1].id}))
+def save_step(model: Segmenter, before: Change, path: StrPath) -> None:
+    """Writes what the model's last step has changed since its head had learned `before`."""
+    change = model.head.exact().learned() + -before
+    STEP.save(path, Contents(change.to_tensors(), {"id": model.history.steps[-1].id}))
 
 
 def subtract(model: Segmenter, path: StrPath) -> StepRecord:
     """Takes out the step that `save_step` wrote to `path`."""
-    head, history = _head(model), model._history
+    head = model.head.exact()
+    model.checked_settings()
+    history, names = model.history, model.class_names
     with STEP.open(path) as contents:
-        step_id, tensors = contents.settings["id"], contents.tensors
-    index = next((i for i, step in enumerate(history) if step.id == step_id), None)
-    if index is None:
+        step_id, change = contents.settings["id"], Change.from_tensors(contents.tensors)
+    step = next((step for step in history.steps if step.id == step_id), None)
+    if step is None:
         raise ValueError(
             f"the model does not hold the step in {path}: it never did, or it was taken out"
         )
-    step = history[index]
-    if any(later.visits.keys() & step.visits for later in history[index + 1 :]):
-        raise ValueError(f"a later step has relabelled images of {path}; take that one out first")
+    if any(owner == step.id for owner, _ in history.removed()):
+        raise ValueError(
+            f"a later step has relabelled, replaced or forgotten images of {path}; take that one "
+            "out first, or forget the images instead"
+        )
+    found = step.ids(ids_by_key(names))
+    ids = [label for label in found if label is not None]
+    if len(ids) < len(found):
+        lost = step.class_names[found.index(None)]
+        raise ValueError(f"the step has the class {lost!r}, which the model no longer names")
 
-    ids = ids_by_key(model.class_names)
-    change = Sums(triangle.unpack(tensors["gram"], head.width), tensors["cross"], tensors["counts"])
-    if lost := [name for name in step.class_names[1:] if name_key(name) not in ids]:
-        raise ValueError(f"the step has the class {lost[0]!r}, which the model no longer names")
-    sums = _copy(model)
-    sums.subtract(
-        change.renumbered([BACKGROUND, *(ids[name_key(n)] for n in step.class_names[1:])])
-    )
-    _replace_sums(model, sums)
-    del history[index]
+    refusal = "cannot subtract: the step holds rows that this model no longer has"
+    head.apply_change(-change.renumbered(ids), refusal)
+    history.steps.remove(step)
+    history.seal(head)
     # Ids stay as they are, so only the names at the end can go.
-    needed = {name_key(name) for other in history for name in other.class_names}
-    while (
-        len(model.class_names) > max(1, sums.classes)
-        and name_key(model.class_names[-1]) not in needed
-    ):
-        model.class_names.pop()
+    needed = {name_key(name) for other in history.steps for name in other.class_names if name}
+    while len(names) > max(1, len(head.counts)) and name_key(names[-1]) not in needed:
+        model.classes.remove(len(names) - 1)
     return step
 
 
-def _head(model: Segmenter) -> AnalyticHead:
-    if isinstance(model.head, ScoringHead):
-        raise ValueError(NO_SUMS)
-    if not isinstance(model.head, AnalyticHead):
-        raise ValueError("only the analytic head has sums that can be added and taken out")
-    return model.head
-
-
 def _identity(model: Segmenter) -> dict[str, Any]:
-    head = _head(model)
+    """The encoder's precision is no part of it: the features are near enough to share a head."""
+    head, encoder = model.head.exact(), model.encoder
+    model.checked_settings()
+    colours = (encoder.spec.mean, encoder.spec.std) if isinstance(encoder, Encoder) else None
     return {
-        "encoder": model._checked_fingerprint(),
-        "preprocessing": asdict(model._preprocessing),
+        "encoder": model.checked_fingerprint(),
+        "preprocessing": (asdict(model.preprocessing), colours),
         "projection (width)": head.width,
         "projection (precision)": head.precision,
-        "projection (seed)": zlib.crc32(raw_bytes(head._state.projection)),
+        "projection (constant)": head.constant,
+        "projection (seed)": zlib.crc32(raw_bytes(head.tensors()["projection"])),
     }
 
 
-def _step_ids(model: Segmenter) -> set[str]:
-    if sum(step.rows for step in model._history) != model.head.counts.sum():
+def _steps(model: Segmenter) -> dict[str, StepRecord]:
+    if not model.history.accounts_for(model.head):
         raise ValueError(
             "a model's head has learned rows outside its steps, which might be counted twice; "
             "merge the heads themselves"
         )
-    return {step.id for step in model._history}
+    return {step.id: step for step in model.history.steps}
 
 
-def _own_steps(name: str, model: Segmenter, shared: set[str]) -> list[StepRecord]:
-    if not shared <= _step_ids(model):
+def _own_steps(name: str, model: Segmenter, shared: Mapping[str, StepRecord]) -> list[StepRecord]:
+    def classes(step: StepRecord) -> list[str | None]:
+        return [name and name_key(name) for name in step.class_names[1:]]
+
+    steps = _steps(model)
+    if not shared.keys() <= steps.keys():
         raise ValueError(f"{name} did not grow from the base: it lacks some of the base's steps")
-    return [step for step in model._history if step.id not in shared]
+    if any(classes(step) != classes(steps[step.id]) for step in shared.values()):
+        raise ValueError(
+            f"a class of the base has been renamed or joined in {name}, or in the base alone; "
+            "make the same change in the base and in every model"
+        )
+    return [step for step in steps.values() if step.id not in shared]
 
 
 def _refuse_overlap(
@@ -131,27 +133,31 @@ def _refuse_overlap(
 ) -> None:
     if shared := {step.id for step in first} & {step.id for step in second}:
         steps = f"{len(shared)} step{'s' * (len(shared) > 1)}{' beyond the base' * based}"
-        raise ValueError(
-            f"{both} share {steps}, "
-            "which would be counted twice; give the last model that both grew from as --base"
+        message = (
+            f"{both} share {steps}, which would be counted twice; "
+            "give the last model that both grew from as the base"
         )
-    data = [{step.notes.get("data_sha256") for step in steps} - {None} for steps in (first, second)]
-    images = [{key for step in steps for key in step.visits} for steps in (first, second)]
+        raise about(ValueError(message), "base")
+    sides = first, second
+    data = [{step.notes.get("data_sha256") for step in steps} - {None} for steps in sides]
+    images = [{e.key for s in steps if s.revisit for e in s.entries if e} for steps in sides]
     if data[0] & data[1] or images[0] & images[1]:
         raise ValueError(f"{both} have each learned the same images, which would be counted twice")
+    if set.intersection(*({place for step in steps for place in step.removed} for steps in sides)):
+        raise ValueError(
+            f"{both} have each changed or forgotten the same image of the base, which would be "
+            "taken out twice; do that in only one of them"
+        )
 
 
-def _adopt_classes(model: Segmenter, other: Segmenter) -> list[int]:
-    return model._match_classes(other.class_names, dict(enumerate(other.colours)))
+def _learned_by(other: Segmenter, model: Segmenter) -> Change:
+    """In the ids of `model`, which gets any class that it lacks."""
+    ids = model.classes.match(other.class_names, dict(enumerate(other.colours)))
+    return other.head.exact().learned().renumbered(ids)
 
 
-def _copy(model: Segmenter) -> Sums:
-    state = _head(model)._state
-    sums = Sums.empty(state.projection)
-    sums.add(state.sums)
-    return sums
-
-
-def _replace_sums(model: Segmenter, sums: Sums) -> None:
-    head = _head(model)
-    head._state = State(head._state.projection, sums, head.gamma)
+def _reconciled(mine: StepRecord, theirs: StepRecord) -> StepRecord:
+    """A shared step, without what either model has forgotten."""
+    entries = [b and a for a, b in zip(mine.entries, theirs.entries, strict=True)]
+    keeping = "overtaken" if theirs.keeping == "overtaken" else mine.keeping
+    return replace(mine, entries=entries, keeping=keeping)

@@ -11,7 +11,7 @@ from segacil_ext.data.classes import BACKGROUND
 def pseudo_label(
     labels: Tensor, scores: Tensor, tau: float | None, labelled: Collection[int] = ()
 ) -> Tensor:
-    """Eq. 15, for (B, h, w) labels and the previous model's (B, classes, h, w) scores.
+    """Eq. 15, for the rows' labels and the previous model's (rows, classes) scores.
 
     As in the authors' code, τ bounds the sigmoid of the ridge score: 0.6 means a score of 0.405.
     The masks mark every pixel of the `labelled` classes, so those gain none.

@@ -6,10 +6,11 @@ around, in which a cell counts for less the further away it is and the more its 
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, pad
+from torch.nn.functional import avg_pool2d, interpolate, pad
 
 from segacil_ext.encoders.preprocessing import resize
 from segacil_ext.ops.blocks import spans
+from segacil_ext.ops.devices import moved
 
 PARTS = 3
 _REACH = 2
@@ -25,10 +26,10 @@ def refine(scores: Tensor, image: Tensor) -> Tensor:
     if image.shape[1] < PARTS * height and image.shape[2] < PARTS * width:
         return scores
     # In float64, which autocast and TF32 leave alone.
-    guide = resize(image, PARTS * height, PARTS * width).to(scores.device, torch.float64)
-    cells = padded_cells(scores.double(), guide)
+    guide = resize(moved(image, scores.device), PARTS * height, PARTS * width).double()
+    cells = _padded_cells(scores.double(), guide)
     bands = [
-        blend(
+        _blend(
             cells[:, rows.start : rows.stop + 2 * _REACH],
             guide[:, PARTS * rows.start : PARTS * rows.stop],
         ).float()
@@ -37,13 +38,20 @@ def refine(scores: Tensor, image: Tensor) -> Tensor:
     return torch.cat(bands, 1)
 
 
-def padded_cells(scores: Tensor, guide: Tensor) -> Tensor:
+def refine_whole(scores: Tensor, image: Tensor) -> Tensor:
+    """`refine` with no bands and no branch, for a graph that takes any size."""
+    size = PARTS * scores.shape[1], PARTS * scores.shape[2]
+    guide = interpolate(image[None], size, mode="bilinear", antialias=True)[0]
+    return _blend(_padded_cells(scores, guide), guide)
+
+
+def _padded_cells(scores: Tensor, guide: Tensor) -> Tensor:
     """Each cell's mean colour and then its scores, with the border cells repeated."""
     cells = torch.cat([avg_pool2d(guide[None], PARTS), scores[None]], 1)
     return pad(cells, (_REACH,) * 4, mode="replicate")[0]
 
 
-def blend(cells: Tensor, guide: Tensor) -> Tensor:
+def _blend(cells: Tensor, guide: Tensor) -> Tensor:
     height, width = (side - 2 * _REACH for side in cells.shape[1:])
     steps = range(2 * _REACH + 1)
     around = [cells[:, y : y + height, x : x + width] for y in steps for x in steps]

@@ -18,7 +18,10 @@ def upsample(scores: Tensor, height: int, width: int) -> Tensor:
 
 def best_classes(scores: Tensor, height: int, width: int) -> Tensor:
     """The (height, width) int16 argmax, tile by tile."""
-    classes = _contenders(scores)
+    # To learn the contenders' number, a GPU would have to be waited for.
+    classes = (
+        _contenders(scores) if scores.is_cpu else torch.arange(len(scores), device=scores.device)
+    )
     cells = scores[classes].movedim(0, -1).contiguous()
     best = classes.new_empty(height, width, dtype=torch.int16)
     band = _TILE_SCORES // (len(classes) * max(min(width, _TILE_COLUMNS), cells.shape[1])) + 1

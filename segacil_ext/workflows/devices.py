@@ -8,6 +8,7 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
+from segacil_ext.errors import about
 from segacil_ext.team import Team
 
 _TIMEOUT = "1800"  # seconds that a worker waits for the slowest
@@ -19,8 +20,8 @@ def choose_device(name: str | None) -> torch.device:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
     except RuntimeError:
         device = None
-    if device is None or device.type not in ("cpu", "cuda"):
-        raise ValueError(f"--device takes cpu, cuda or cuda:N, not {name!r}")
+    if device is None or device.type not in ("cpu", "cuda") or name not in (None, "", str(device)):
+        raise about(ValueError(f"the device must be cpu, cuda or cuda:N, not {name!r}"), "device")
     if device.type == "cuda":
         if device.index is None:
             device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
@@ -36,7 +37,7 @@ def joined(device: torch.device) -> Iterator[Team]:
         yield Team()
         return
     seconds = os.environ.get("SEGACIL_TIMEOUT") or _TIMEOUT
-    if not seconds.isdecimal() or not int(seconds):
+    if not seconds.isdecimal() or len(seconds) > 9 or not int(seconds):
         raise ValueError(f"SEGACIL_TIMEOUT must be a whole number of seconds, not {seconds!r}")
     if device.type == "cuda":
         torch.cuda.set_device(device)

@@ -1,23 +1,29 @@
-"""What a model file holds, read without its encoder; and what this machine runs."""
+"""What a model file holds, from its header and with no torch; and what this machine runs."""
 
 from pathlib import Path
 from typing import Any
 
-import torch
+from segacil_ext.files.header import blaming, open_header
 
-from segacil_ext import ops
+_COUNTS = "head.counts"
 
 
 def describe(path: Path) -> dict[str, Any]:
-    from segacil_ext.segmenter import history, storage
-
-    with storage.FORMAT.open(path) as contents:
-        saved, counts = contents.settings, contents.tensors["head.counts"].tolist()
-        names = saved["class_names"]
-        rows = [*counts, *[0] * (len(names) - len(counts))]
+    with open_header(path) as header:
+        header.require("model")
+        saved = header.settings()
+        if _COUNTS not in header.names:
+            raise header.damaged()
+        counts = header.file.get_tensor(_COUNTS)
+        if header.checks_parts:
+            header.check(header.names.index(_COUNTS) + 1, counts.tobytes())
+    with blaming(path):
+        names, encoder = saved["class_names"], saved["encoder"]
+        rows = [*counts.tolist(), *[0] * (len(names) - len(counts))]
         return {
             "encoder": {
-                "name": saved["encoder"]["name"],
+                "name": encoder["name"],
+                "precision": encoder.get("precision", "float32"),
                 "fingerprint": saved["encoder_fingerprint"],
             },
             "head": {"kind": saved["head_kind"], **saved["head"]},
@@ -28,18 +34,23 @@ def describe(path: Path) -> dict[str, Any]:
             ],
             "steps": [
                 {
-                    "id": step.id,
-                    "time": step.notes.get("time"),
-                    "data": step.notes.get("data"),
-                    "images": step.images,
-                    "pixels": step.rows,
-                    "classes": step.added,
+                    "id": step["id"],
+                    "time": step["notes"].get("time"),
+                    "data": step["notes"].get("data"),
+                    "images": step["images"],
+                    "removed_images": step.get("removed_images", 0),
+                    "pixels": step["rows"],
+                    "classes": step["added"],
                 }
-                for step in history.from_contents(contents.part("history"))
+                for step in saved["history"]["steps"]
             ],
         }
 
 
 def machine() -> dict[str, Any]:
+    import torch
+
+    from segacil_ext.ops.devices import build_info, describe_devices
+
     build = {"torch": str(torch.__version__), "threads": torch.get_num_threads()}
-    return {**build, "cuda_build": ops.build_info()["cuda"], **ops.describe_devices()}
+    return {**build, "cuda_build": build_info()["cuda"], **describe_devices()}

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
+from importlib.metadata import distribution
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
@@ -56,5 +55,6 @@ def _draw_legend(entries: Sequence[tuple[str, Colour]], width: int) -> Image.Ima
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Pillow's own font has little beyond ASCII."""
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
+    """Pillow's own font has little beyond ASCII. Matplotlib's is found without importing that."""
+    path = distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
+    return ImageFont.truetype(str(path), size)

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import segacil_ext as sx
+from segacil_ext.progress import Progress
 from segacil_ext.workflows import model_file
-from segacil_ext.workflows.progress import Progress
 from tests import folders
 from tests.support import head_of, python, same, sums
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 import segacil_ext as sx
-from segacil_ext.encoders.deeplab import DeepLab
+from segacil_ext.encoders.deeplab import DeepLab, describe
 from tests import folders
 from tests.support import head_of, same, sums
 
@@ -54,7 +54,7 @@ def test_a_predict_only_file_is_small_and_predicts_the_same(segacil, model, stre
 @pytest.mark.parametrize("encoder", ["dinov2_small", "deeplabv3_resnet18"])
 def test_the_onnx_graph_predicts_as_we_do_at_any_size(segacil, hub, tmp_path, encoder):
     small = encoder == "dinov2_small"
-    network = sx.load_encoder(encoder) if small else DeepLab(encoder, 16)
+    network = sx.load_encoder(encoder) if small else DeepLab(describe(encoder, 16))
     head = sx.AnalyticHead(network.out_features, 128, precision="int8" if small else "float64")
     model = sx.Segmenter(network, head, [*folders.LOOKS, "é"], max_pixels=250**2, refine=small)
     masks = [torch.from_numpy(folders.scene(seed)[1]).clamp(min=1) for seed in range(6)]
@@ -135,7 +135,7 @@ def test_a_step_is_taken_out_exactly_and_only_once(segacil, learn, model, scoote
     assert "exists" in segacil("learn", model, "--data", scooters, "--step-out", step).stderr
     assert segacil("subtract", model, step, "--out", model).returncode == 0
     after = sx.Segmenter.load(model)
-    assert (after.class_names, after._history) == (before.class_names, before._history)
+    assert (after.class_names, after.history.steps) == (before.class_names, before.history.steps)
     assert same(sums(after.head), sums(before.head))
     assert "does not hold the step" in segacil("subtract", model, step, "--out", model).stderr
 

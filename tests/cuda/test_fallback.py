@@ -44,6 +44,7 @@ def machine(monkeypatch, runner):
     """One pretended GPU. Its kernels run on the runner, and its trials on the CPU."""
     gpu = SimpleNamespace(major=8, minor=6, multi_processor_count=2, kernels=RunnerKernels(runner))
     first_mismatch = trial.first_mismatch
+    monkeypatch.setattr(trial, "LARGE", trial.Size(40, 9, 20, 15))  # the runner would take minutes
     monkeypatch.delenv("SEGACIL_CUDA", raising=False)
     monkeypatch.setattr(
         trial, "first_mismatch", lambda b, _: first_mismatch(b, torch.device("cpu"))

@@ -54,7 +54,7 @@ def test_a_segmenter_ends_with_one_history_and_the_sums_of_one(workers, revisit)
         pooled, history = results["images", revisit]
         assert same(pooled, sums(model.head))
         assert history == workers[0]["images", revisit][1]
-        assert [step["marked"] for step in history] == [step.marked for step in model._history]
+        assert [step["marked"] for step in history] == [step.marked for step in model.history.steps]
         assert [(step["images"], len(step["visits"])) for step in history] == [(3, 3 * revisit)] * 2
 
 

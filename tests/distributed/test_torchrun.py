@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from segacil_ext.experiment.run import Run
+from segacil_ext.progress import Progress
 from segacil_ext.settings import LearnSettings, Resources, run_settings
 from segacil_ext.team import Team
 from segacil_ext.workflows.learn import learn
-from segacil_ext.workflows.progress import Progress
 from tests import folders
 from tests.support import head_of, python, same, sums, threads
 

@@ -60,7 +60,7 @@ def main(rank, folder):
         model = segmenter(revisit)
         for label in (1, 2):  # each image comes back to another worker
             sx.fit_step(model, list(pictures(label))[(rank + label) % 3 :: 3], group=everyone)
-        results["images", revisit] = sums(model.head), [vars(step) for step in model._history]
+        results["images", revisit] = sums(model.head), [vars(step) for step in model.history.steps]
 
     head, good = sx.AnalyticHead(12, 70), rows(9)
     sx.fit_step(head, *good)

@@ -3,9 +3,8 @@ import copy
 import pytest
 import torch
 
-from segacil_ext.encoders.base import encode
 from segacil_ext.encoders.cache import FeatureCache
-from tests.support import Patches
+from tests.support import Patches, encoded_alone
 
 ENTRY = 12 * 16 * 16 * 4 + 1024  # bytes
 
@@ -23,7 +22,7 @@ def encoded(encoder, folder, images, limit=10**9):
         copy.deepcopy(encoder),
     )
     for image in images:
-        assert torch.equal(cache(image), encode(plain, image))
+        assert torch.equal(cache([image])[0], encoded_alone(plain, image))
     return encoder.images - before
 
 
@@ -63,7 +62,7 @@ def test_the_limit_holds_without_thrashing_and_spares_other_files(images, tmp_pa
 def test_the_limit_holds_for_workers_that_share_the_folder(images, tmp_path):
     caches = [FeatureCache(Patches(), tmp_path, 4 * ENTRY, workers=2) for _ in range(2)]
     for index, image in enumerate(images):
-        caches[index % 2](image)
+        caches[index % 2]([image])
     assert len(list(tmp_path.iterdir())) == 4
 
 

@@ -5,13 +5,13 @@ from torchvision.models import resnet18
 from torchvision.models.segmentation import deeplabv3_resnet50
 
 from segacil_ext.encoders.backbone import load_backbone
-from segacil_ext.encoders.base import encode, normalise
-from segacil_ext.encoders.deeplab import DeepLab
+from segacil_ext.encoders.deeplab import DeepLab, describe
+from tests.support import encoded_alone
 
 
 @pytest.fixture(scope="module")
 def encoder():
-    return DeepLab("deeplabv3_resnet18", 16)
+    return DeepLab(describe("deeplabv3_resnet18", 16))
 
 
 @pytest.fixture(scope="module")
@@ -22,24 +22,24 @@ def weights():
 def test_it_is_torchvisions_network_before_the_last_layer():
     theirs = deeplabv3_resnet50(weights_backbone=None).eval()
     theirs.classifier = torch.nn.Sequential(*list(theirs.classifier)[:-1])
-    ours = DeepLab("deeplabv3_resnet50", 8)
+    ours = DeepLab(describe("deeplabv3_resnet50", 8))
     ours.backbone.load_state_dict(theirs.backbone.state_dict())
     ours.decoder.load_state_dict(theirs.classifier.state_dict())
     image = torch.rand(3, 33, 129)
     with torch.no_grad():
-        expected = theirs.classifier(theirs.backbone(normalise(image[None]))["out"])
-    assert (encode(ours, image) - expected).norm() < 1e-4 * expected.norm()
+        expected = theirs.classifier(theirs.backbone(ours.normalise(image[None]))["out"])
+    assert (encoded_alone(ours, image) - expected).norm() < 1e-4 * expected.norm()
 
 
 @pytest.mark.parametrize(("stride", "grid"), [(8, (9, 13)), (16, (5, 7))])
 def test_the_output_stride_sets_the_grid(stride, grid):
-    features = encode(DeepLab("deeplabv3_resnet18", stride), torch.rand(3, 65, 97))
+    features = encoded_alone(DeepLab(describe("deeplabv3_resnet18", stride)), torch.rand(3, 65, 97))
     assert features.shape == (1, 256, *grid)
 
 
 def test_images_that_are_already_normalised_are_refused(encoder):
     with pytest.raises(ValueError, match=r"floats in \[0, 1\]"):
-        encode(encoder, torch.randn(3, 32, 32))
+        encoded_alone(encoder, torch.randn(3, 32, 32))
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_images_that_are_already_normalised_are_refused(encoder):
 )
 def test_backbone_weights_load_from_a_file(weights, tmp_path, name, write):
     write(weights, tmp_path / name)
-    encoder = DeepLab("deeplabv3_resnet18", 16)
+    encoder = DeepLab(describe("deeplabv3_resnet18", 16))
     load_backbone(encoder, str(tmp_path / name))
     assert all(torch.equal(t, weights[k]) for k, t in encoder.backbone.state_dict().items())
 
@@ -69,10 +69,10 @@ def test_backbone_weights_come_from_torchvision_or_the_hub(weights, tmp_path, mo
     )
     monkeypatch.setattr(
         "huggingface_hub.hf_hub_download",
-        lambda model, _: asked.append(model) or tmp_path / "a.safetensors",
+        lambda model, _, revision: asked.append(model) or tmp_path / "a.safetensors",
     )
     for source in ("torchvision", "hf:timm/resnet18.a1_in1k"):
-        encoder = DeepLab("deeplabv3_resnet18", 16)
+        encoder = DeepLab(describe("deeplabv3_resnet18", 16))
         load_backbone(encoder, source)
         assert torch.equal(encoder.backbone.conv1.weight, weights["conv1.weight"])
     assert asked == ["resnet18-f37072fd.pth", "timm/resnet18.a1_in1k"]

@@ -5,8 +5,8 @@ import torch
 from transformers import Dinov2Model
 
 import segacil_ext as sx
-from segacil_ext.encoders.base import encode, normalise
-from tests.support import publish_dinov2
+from segacil_ext.encoders.sources import NAMED
+from tests.support import encoded_alone, publish_dinov2
 
 IMAGES, MASKS = torch.rand(1, 3, 40, 60), torch.randint(2, (1, 40, 60))
 
@@ -20,8 +20,9 @@ def taught(encoder):
 def test_the_features_are_the_last_layers_patch_tokens_in_their_places(hub):
     image = torch.rand(3, 28, 42)
     network = Dinov2Model.from_pretrained("facebook/dinov2-base")
-    tokens = network(normalise(image[None])).last_hidden_state[0].detach()
-    features = encode(sx.load_encoder("dinov2_base"), image)[0]
+    encoder = sx.load_encoder("dinov2_base")
+    tokens = network(encoder.normalise(image[None])).last_hidden_state[0].detach()
+    features = encoded_alone(encoder, image)[0]
     assert features.shape == (32, 2, 3)
     torch.testing.assert_close(features[:, 1, 2], tokens[6])
     torch.testing.assert_close(features[:, 0, 1], tokens[2])
@@ -33,7 +34,7 @@ def test_a_file_names_the_published_weights_and_keeps_to_their_revision(hub, tmp
     assert path.stat().st_size < 8000
     publish_dinov2(hub, "small", seed=5, revision="2" * 40)
     assert torch.equal(sx.Segmenter.load(path)(IMAGES), model(IMAGES))
-    shutil.rmtree(hub / "models--facebook--dinov2-small/snapshots" / ("1" * 40))
+    shutil.rmtree(hub / "models--facebook--dinov2-small/snapshots" / NAMED["dinov2_small"].revision)
     with pytest.raises(ValueError, match="the encoder has changed"):
         sx.Segmenter.load(path)
 

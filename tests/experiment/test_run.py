@@ -10,9 +10,9 @@ from PIL import Image
 import segacil_ext as sx
 from segacil_ext.encoders.deeplab import DeepLab
 from segacil_ext.experiment.run import Run
+from segacil_ext.progress import Progress
 from segacil_ext.settings import Resources, run_settings
 from segacil_ext.team import Team
-from segacil_ext.workflows.progress import Progress
 from tests import folders, support
 from tests.support import same, sums
 

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from segacil_ext.data.protocol import plan
-from segacil_ext.encoders.deeplab import DeepLab
+from segacil_ext.encoders.deeplab import DeepLab, describe
 from segacil_ext.experiment.training import Trainer, batches_of, bce_loss
+from segacil_ext.progress import Progress
 from segacil_ext.settings import TrainingSettings
 from segacil_ext.team import Team
-from segacil_ext.workflows.progress import Progress
 from tests.folders import inspected
 from tests.support import same
 
@@ -19,7 +19,7 @@ def trainer(shapes):
     def make(images=3, **settings):
         torch.manual_seed(0)
         encoder, step = (
-            DeepLab("deeplabv3_resnet18", 16),
+            DeepLab(describe("deeplabv3_resnet18", 16)),
             plan("3-1", "overlap", 5, [5, 4, 3, 2, 1])[0],
         )
         settings = TrainingSettings(**{"epochs": 1, "batch_size": 2, "crop_size": 32, **settings})

@@ -9,8 +9,8 @@ import torch
 
 import segacil_ext as sx
 from segacil_ext.data.protocol import plan
-from segacil_ext.encoders.base import fingerprint
-from segacil_ext.encoders.deeplab import DeepLab
+from segacil_ext.encoders.deeplab import DeepLab, describe
+from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.experiment.training import Trainer
 from segacil_ext.segmenter import combining
 from segacil_ext.settings import TrainingSettings
@@ -64,7 +64,7 @@ def test_a_model_of_version_1(hub, name):
     publish(hub)
     model, (image, truth) = sx.Segmenter.load(HERE / f"{name}-1.safetensors"), scene()
     assert (model.class_names, model.colours[1], model.revisit) == (NAMES, (1, 2, 3), True)
-    assert [step.added for step in model._history] == [["café"], ["tree"]]
+    assert [step.added for step in model.history.steps] == [["café"], ["tree"]]
     assert model(image[None])[0, :, 8, 8].tolist() == pytest.approx(SCORES, abs=0.02)
     assert (model.predict(image) == truth).float().mean() > 0.9
 
@@ -94,7 +94,7 @@ def test_an_encoder_of_version_1(tmp_path):
 
 
 def test_a_checkpoint_of_version_1(tmp_path):
-    training = trainer(encoder := DeepLab("deeplabv3_resnet18", 16))
+    training = trainer(encoder := DeepLab(describe("deeplabv3_resnet18", 16)))
     training._restore(unpacked("checkpoint-1", tmp_path))
     assert training._epoch == 3
     assert (encoder.backbone.conv1.weight == 2).all()

@@ -181,6 +181,6 @@ def test_only_a_class_with_few_of_many_images_is_raised(all_images, own, gain):
     sx.fit_step(model, [scenes(own, [0, 2])])
     images = scenes(1, [0, 1, 2])[0]
     raised = model(images)
-    model._history.clear()
+    model.history.steps.clear()
     expected = model(images) * torch.tensor([1, 1, gain])[:, None, None]
     torch.testing.assert_close(raised, expected)

@@ -22,6 +22,7 @@ from segacil_ext.data.layouts.documents import (
     understanding,
 )
 from segacil_ext.data.text import read_json
+from segacil_ext.files.atomic import real_path
 
 # What labelme's own exporter gives to shapes that have no area.
 _LINE_WIDTH, _POINT_RADIUS = 10, 5
@@ -48,9 +49,9 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
                 size = document.get("imageHeight"), document.get("imageWidth")
                 samples.append(_sample(source, document, partial(_draw, source, shapes, size)))
     if path.is_dir() and not findings.problems:
-        used = {(s.image.parent.resolve(), s.image.stem) for s in samples}
+        used = {(real_path(s.image.parent), s.image.stem) for s in samples}
         pictures = filter(is_picture, visible_files(path))
-        if rest := [p for p in pictures if (p.parent.resolve(), p.stem) not in used]:
+        if rest := [p for p in pictures if (real_path(p.parent), p.stem) not in used]:
             findings.warnings.append(f"{len(rest)} images have no JSON and are left out: {rest[0]}")
     return Dataset(classes, samples, f"{len(samples)} images with labelme JSON in {path}")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from segacil_ext.data.dataset import NoSuchSplitError
 from segacil_ext.data.findings import Findings
 from segacil_ext.data.images import is_picture, visible_files
+from segacil_ext.errors import about
 
 _SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "validation", "valid")}
 
@@ -70,5 +71,5 @@ def choose_split(images: Path, masks: Path, split: str) -> tuple[Path, Path, str
     if own := subfolder(images, *split_names(split)):
         return own, masks / own.name, split
     if subfolder(images, *split_names("train"), *split_names("val")):
-        raise NoSuchSplitError(f"{images} has no {split} split; choose another with --split")
+        raise about(NoSuchSplitError(f"{images} has no {split} split; choose another"), "split")
     return images, masks, None

@@ -10,6 +10,8 @@ from segacil_ext.data.findings import Findings
 from segacil_ext.data.layouts.pairing import index, pair, split_names, subfolder
 from segacil_ext.data.masks import mask_samples
 from segacil_ext.data.text import read_lines
+from segacil_ext.errors import about
+from segacil_ext.files.atomic import real_path
 
 CLASS_NAMES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat"),
@@ -36,7 +38,7 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
     classes = find_class_list(root, findings)
     if classes is None:
         classes = numbered(CLASS_NAMES, "Pascal VOC's classes", findings)
-        if not root.resolve().name.startswith("VOC20"):
+        if not real_path(root).name.startswith("VOC20"):
             findings.warnings.append(f"{root} has no class list, so its classes are taken as VOC's")
     augmented = root / _AUGMENTED_MASKS
     if split == "train" and augmented.is_dir():
@@ -84,7 +86,8 @@ def _listed_split(root: Path, split: str) -> tuple[list[str] | None, str, str | 
     ):
         return _stems(own), own.name, split
     if lists.keys() & {*split_names("train"), *split_names("val")}:
-        raise NoSuchSplitError(f"{root / _LISTS} has no {split}.txt; choose a list with --split")
+        message = f"{root / _LISTS} has no {split}.txt; choose another split"
+        raise about(NoSuchSplitError(message), "split")
     if lists:  # CVAT names its one list after the task, or "default"
         stems = dict.fromkeys(stem for path in lists.values() for stem in _stems(path))
         return list(stems), ", ".join(path.name for path in lists.values()), None

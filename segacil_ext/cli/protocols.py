@@ -33,11 +33,12 @@ def run(
         str | None,
         option(
             "Options",
-            "dinov2_small or _base; deeplabv3_resnet101, _resnet50 or _resnet18; "
-            "or the path of a trained one.",
+            "dinov2_small or _base; timm:NAME; hf:OWNER/MODEL; deeplabv3_resnet101, "
+            "_resnet50 or _resnet18; or the path of a trained one.",
             RunSettings.encoder,
         ),
     ] = None,
+    encoder_precision: options.EncoderPrecision = None,
     revisit: options.Revisit = None,
     task: Annotated[
         str | None, option(_PROTOCOL, "M-N (M classes, then N a step) or joint.", RunSettings.task)
@@ -129,7 +130,7 @@ def run(
         job = Run(data, out, settings, resources, output.ConsoleProgress(), team, download=download)
         if job.given_encoder and training:
             _warn_unused(f"{encoder} is trained already", training)
-        if settings.head_kind != "analytic" and (unused := head.keys() - {"seed"}):
+        if unused := head.keys() - set(job.head_type.run_settings):
             _warn_unused(f"the head is {head_kind}", sorted(unused))
         results = job.execute()
     _show_steps(results)
@@ -159,11 +160,9 @@ def _among(given: dict[str, Any], settings: Any) -> dict[str, Any]:
 
 
 def _warn_unused(reason: str, names: Iterable[str]) -> None:
-    warnings.warn(f"{reason}, so these do nothing: {', '.join(map(_flag, names))}", stacklevel=1)
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    warnings.warn(
+        f"{reason}, so these do nothing: {', '.join(map(output.flag, names))}", stacklevel=1
+    )
 
 
 def _integers(name: str, text: str) -> tuple[int, ...]:
@@ -171,7 +170,7 @@ def _integers(name: str, text: str) -> tuple[int, ...]:
         return tuple(map(int, text.replace(",", " ").split()))
     except ValueError:
         raise ValueError(
-            f"{_flag(name)} takes integers separated by commas, not {text!r}"
+            f"{output.flag(name)} takes integers separated by commas, not {text!r}"
         ) from None
 
 

@@ -1,23 +1,23 @@
 """Scores a model on a folder."""
 
 import warnings
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from segacil_ext.data.classes import BACKGROUND, VOID, ids_by_key, name_key
+from segacil_ext.data.classes import BACKGROUND, VOID, check_limit, ids_by_key, name_key
 from segacil_ext.data.dataset import Sample
-from segacil_ext.segmenter import Segmenter
+from segacil_ext.data.folder import Folder
 from segacil_ext.segmenter.metrics import Confusion
-from segacil_ext.team import Team
-from segacil_ext.workflows.checking import open_checked
-from segacil_ext.workflows.progress import Progress
+
+if TYPE_CHECKING:
+    from segacil_ext.segmenter.model import Segmenter
 
 
-def evaluate(model: Segmenter, data: Path, split: str, progress: Progress) -> dict[str, Any]:
+def evaluate(model: "Segmenter", folder: Folder) -> dict[str, Any]:
     """Classes are matched by name. What the folder does not list, it has called background."""
-    survey = open_checked(data, split, progress, Team())
+    check_limit(model.class_names)
+    survey = folder.survey()
     dataset, names = survey.dataset, model.class_names
     known = ids_by_key(names)
     ids = [BACKGROUND, *(known.get(name_key(name), VOID) for name in dataset.classes.names[1:])]
@@ -36,11 +36,12 @@ def evaluate(model: Segmenter, data: Path, split: str, progress: Progress) -> di
     scored = sorted(set(ids) - {VOID})
     seen_as = torch.tensor([c if c in scored else BACKGROUND for c in range(len(names))]).byte()
     confusion = Confusion(len(names), VOID)
-    for image, mask in progress.read(Sample.read, dataset.samples, "Evaluating"):
-        confusion.add(truth[mask.int()], seen_as[model._classes(image).int()])
+    pairs = folder.progress.read(Sample.read, dataset.samples, "Evaluating")
+    for (_, mask), predicted in model.predict_each(pairs):
+        confusion.add(truth[mask.int()], seen_as[predicted.int()])
 
     iou = confusion.iou()
-    later = {name for step in model._history[1:] for name in step.added}
+    later = {name for step in model.history.steps[1:] for name in step.added}
     groups = {
         "old": [label for label in scored if names[label] not in later],
         "new": [label for label in scored if names[label] in later],

@@ -1,5 +1,6 @@
 """How long work tells of itself. The command line supplies a `Progress` that prints."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,7 +10,7 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_AHEAD = 2  # an image may be large
+_FEWEST_THREADS, _MOST_THREADS = 2, 8  # each holds an image, which may be large
 
 
 class Progress:
@@ -27,15 +28,17 @@ class Progress:
 
     def read(self, read: Callable[[T], R], items: Collection[T], label: str) -> Iterable[R]:
         """`map(read, items)`, tracked. Threads decode the next items while the caller computes."""
-        return self.track(_ahead(read, items), label, len(items))
+        return self.track(ahead(read, items), label, len(items))
 
 
-def _ahead(read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map(work, items)`, with threads on the next few. A GPU needs several to keep it fed."""
+    threads = min(max(_FEWEST_THREADS, (os.cpu_count() or 1) // 2), _MOST_THREADS)
     waiting: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(_AHEAD) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         for item in items:
-            waiting.append(pool.submit(read, item))
-            if len(waiting) > _AHEAD:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -1,7 +1,8 @@
-"""Opens a folder and reads all of it once."""
+"""A labelled folder, which is read through once before anything is learned from it."""
 
 import warnings
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
 from pathlib import Path
 
@@ -9,13 +10,71 @@ from segacil_ext.data.dataset import NoSuchSplitError, Sample
 from segacil_ext.data.findings import Findings
 from segacil_ext.data.layouts import open_dataset
 from segacil_ext.data.survey import Survey, inspect
+from segacil_ext.files.atomic import StrPath, real_path
+from segacil_ext.progress import Progress
 from segacil_ext.team import Team
-from segacil_ext.workflows.progress import Progress
+
+
+class Folder:
+    """From `open_folder`. With no split, `learn` reads `train` and `evaluate` reads `val`."""
+
+    def __init__(
+        self,
+        path: StrPath,
+        split: str | None = None,
+        progress: Progress | None = None,
+        team: Team | None = None,
+    ) -> None:
+        self.path, self.split = Path(path).expanduser(), split
+        self.progress, self.team = progress or Progress(), team or Team()
+        self._surveys: dict[str, Survey] = {}
+
+    @property
+    def class_names(self) -> list[str]:
+        return list(self.survey().dataset.classes.names)
+
+    def __len__(self) -> int:
+        return len(self.survey().dataset.samples)
+
+    def __repr__(self) -> str:
+        return f"Folder({str(self.path)!r}, split={self.split!r})"
+
+    def survey(self) -> Survey:
+        """Of its split or, with none, of `train` if it has that and otherwise of `val`."""
+        if self.split is None:
+            try:
+                return as_folder(self, "train").survey()
+            except NoSuchSplitError:
+                return as_folder(self, "val").survey()
+        if self.split not in self._surveys:
+            unsplit = (s for s in self._surveys.values() if s.dataset.split is None)
+            self._surveys[self.split] = next(unsplit, None) or open_checked(
+                self.path, self.split, self.progress, self.team
+            )
+        return self._surveys[self.split]
+
+
+def open_folder(path: StrPath, split: str | None = None) -> Folder:
+    """Opens a labelled folder in any layout that the commands read, and checks every file.
+
+    Args:
+        split: such as "train" or "val". With None, `learn` and `evaluate` each take their own.
+    """
+    folder = Folder(path, split)
+    folder.survey()
+    return folder
+
+
+def as_folder(given: Folder | StrPath, default_split: str) -> Folder:
+    folder = copy(given) if isinstance(given, Folder) else Folder(given)  # the surveys are shared
+    folder.split = folder.split or default_split
+    return folder
 
 
 def check(path: Path, split: str, progress: Progress, team: Team) -> tuple[Survey, Findings]:
     """What can be read, and all that is wrong with the rest."""
     findings = Findings()
+    real_path(path)  # for the system's error
     with progress.busy("Reading the labels"):
         dataset = open_dataset(path, split, findings)
     read = partial(inspect, names=dataset.classes.names)

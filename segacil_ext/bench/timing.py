@@ -1,0 +1,86 @@
+"""Times cases in turns, so that a machine whose speed drifts is fair to all of them."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+_MOST_ROUNDS = 20
+_CONTENDING = 0.6  # a peer with this share of the best one's rate is timed again
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    work: Callable[[], object]
+    count: int  # the rows or images of one call
+    ours: bool = False
+    error: float | None = None
+    own_error: float | None = None
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    ours: bool
+    count: int
+    rate: float  # a second, in the best round
+    ratio: float  # to the best peer's
+    error: float | None
+    own_error: float | None
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    unit: str
+    lines: list[Line]
+    notes: list[str] = field(default_factory=list)
+
+
+def seconds(work: Callable[[], object], device: torch.device) -> float:
+    _wait(device)
+    began = time.perf_counter()
+    work()
+    _wait(device)
+    return time.perf_counter() - began
+
+
+def measure(cases: Sequence[Case], device: torch.device, budget: float) -> list[Line]:
+    """Every case runs once. Ours and the leading peers run again for about `budget` seconds."""
+    rates = {case.name: case.count / seconds(case.work, device) for case in cases}
+
+    def best_peer() -> float:
+        return max(rates[case.name] for case in cases if not case.ours)
+
+    for _ in range(_MOST_ROUNDS - 1):
+        again = [c for c in cases if c.ours or rates[c.name] >= _CONTENDING * best_peer()]
+        budget -= sum(case.count / rates[case.name] for case in again)
+        if budget < 0:
+            break
+        for case in again:
+            rates[case.name] = max(rates[case.name], case.count / seconds(case.work, device))
+    return [
+        Line(
+            c.name,
+            c.ours,
+            c.count,
+            rates[c.name],
+            rates[c.name] / best_peer(),
+            c.error,
+            c.own_error,
+        )
+        for c in cases
+    ]
+
+
+def relative_error(value: Tensor, truth: Tensor) -> float:
+    return float((value.double() - truth).norm() / truth.double().norm())
+
+
+def _wait(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)

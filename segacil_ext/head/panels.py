@@ -1,0 +1,130 @@
+"""Gathers rows from batches of any size into full panels, and adds those up as a `Change`."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from segacil_ext import ops
+from segacil_ext.head import memory, triangle
+from segacil_ext.head.change import Change
+from segacil_ext.head.inputs import IGNORED, as_rows, labelled_rows
+from segacil_ext.head.sums import Sums, widen
+from segacil_ext.ops.blocks import PANEL_ROWS, panel_rows, spans
+from segacil_ext.ops.checks import labels_in_range
+from segacil_ext.ops.devices import moved
+
+# What a borrowed GPU must have free beside G: room for a panel, and for its owner's next batch.
+_GPU_SPARE_BYTES = 2**31
+
+
+class Panels:
+    """A batch waits for a GPU a fixed number of times, to be counted. A panel never does.
+
+    Args:
+        projection: W, on the head's device.
+        onto: the sums that the change is expected to be applied to. The CPU's int8 kernels then
+            write the next G as they read this one, and applying it takes no pass of its own.
+        spare: where they get the memory for that.
+        also: is given each panel too, with the number of classes. No GPU is borrowed then.
+    """
+
+    def __init__(
+        self,
+        projection: Tensor,
+        onto: Sums | None,
+        spare: triangle.Spare,
+        also: Callable[[Tensor, Tensor, int], None] | None = None,
+    ) -> None:
+        self.rows = 0
+        self.also = also
+        self._home = self._projection = projection  # the second is where the adding is done
+        self._onto, self._spare = onto, spare
+        self._classes = 0
+        self._waiting: list[tuple[Tensor, Tensor]] = []
+        self._waiting_rows = 0
+        self._change: Change | None = None
+
+    @property
+    def begun(self) -> bool:
+        return self._change is not None
+
+    def add(self, features: Tensor, labels: Tensor) -> None:
+        """Takes checked features, and their labels from `grid_labels`."""
+        if labels.numel():
+            self._classes = max(self._classes, int(labels.max()) + 1)
+        if not self.rows and self._may_borrow(features.device):
+            self._projection = moved(self._home, features.device)
+        device = self._projection.device
+        panel = panel_rows(self._projection, device)
+        gather = _quantised_rows if self._in_bytes and features.is_cpu else labelled_rows
+        for some_features, some_labels in gather(features, labels, panel):
+            self._waiting.append((moved(some_features, device), moved(some_labels, device)))
+            self._waiting_rows += len(some_labels)
+            self.rows += len(some_labels)
+            if self._waiting_rows >= panel:
+                self._flush(panel)
+
+    def close(self) -> Change | None:
+        """Adds up the rows that still wait. With no rows at all there is no change."""
+        if not self.begun and (self.rows < PANEL_ROWS or self.also):
+            self._projection = self._home  # too few rows to be worth fetching a G
+        if self._waiting_rows:
+            self._flush(self._waiting_rows)
+        return self._change and self._change.to(self._home.device)
+
+    @property
+    def _in_bytes(self) -> bool:
+        return self._projection.is_cpu and self._projection.dtype == torch.int8
+
+    def _may_borrow(self, device: torch.device) -> bool:
+        """Whether a head on the CPU can have the features' GPU add up this step."""
+        if not self._projection.is_cpu or device.type != "cuda" or self.also:
+            return False
+        free = memory.available(device)
+        return free is not None and free > 8 * self._home.shape[1] ** 2 + _GPU_SPARE_BYTES
+
+    def _flush(self, count: int) -> None:
+        projection = self._projection
+        with torch.autocast(self._waiting[0][0].device.type, enabled=False):
+            features = torch.cat([features for features, _ in self._waiting])  # only ever widens
+        labels = torch.cat([labels for _, labels in self._waiting])
+        self._waiting = [(features[count:], labels[count:])]
+        self._waiting_rows -= count
+        features, labels = (tensor[:count].to(projection.device) for tensor in (features, labels))
+
+        change, start = (self._change, None) if self._change else self._begin()
+        if self._classes > len(change.counts):
+            cross, counts = (widen(part, self._classes) for part in (change.cross, change.counts))
+            change = Change(change.grams, cross, counts, owns_first=True)
+        self._change = change
+        with labels_in_range():
+            ops.accumulate(features, labels, projection, change.grams[0][0], change.cross, start)
+            change.counts.index_add_(0, labels, torch.ones_like(labels))
+            if self.also:
+                self.also(features, labels, self._classes)
+
+    def _begin(self) -> tuple[Change, Tensor | None]:
+        """A change with no classes yet, and the matrix that its first panel adds to."""
+        empty, onto = Sums.empty(self._projection), self._onto
+        if not self._in_bytes:
+            return Change(((empty.gram, 1),), empty.cross, empty.counts), None
+        gram = self._spare.take(len(empty.gram))
+        if onto is None or not onto.classes:
+            return Change(((gram, 1),), empty.cross, empty.counts), empty.gram
+        return Change(((gram, 1), (onto.gram, -1)), empty.cross, empty.counts), onto.gram
+
+
+def _quantised_rows(features: Tensor, labels: Tensor, most: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """`labelled_rows`, as bytes. The kernel reads a map where it lies, which torch does slowly."""
+    labels = labels.cpu()
+    if 4 * int((labels != IGNORED).sum()) < labels.numel():  # such as scribbles
+        yield from ((ops.quantise(x), y) for x, y in labelled_rows(features, labels, most))
+        return
+    cells = features.shape[2:].numel()
+    for images in spans(len(features), 1 if cells >= most // 8 else max(1, most // max(1, cells))):
+        rows, own = as_rows(features[images]), labels[images].flatten()
+        for some in spans(len(rows), most):
+            levels, kept = ops.quantise(rows[some]), (own[some] != IGNORED).nonzero()[:, 0]
+            if len(kept):
+                yield levels if len(kept) == len(levels) else levels[kept], own[some][kept]

@@ -1,0 +1,120 @@
+"""The analytic head as a scikit-learn classifier, for any table of numbers."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from segacil_ext.extras import require
+from segacil_ext.fit import fit_step
+from segacil_ext.head import AnalyticHead
+from segacil_ext.head.base import NEVER
+
+require("sklearn", "sklearn", "AnalyticClassifier")
+
+from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets, unique_labels  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["AnalyticClassifier"]
+
+# A ridge score is about 1 for the right class and 0 for the rest. With this much more for its own
+# class, and the logarithm of their number, a clear case gets a probability of 0.98.
+_SHARPNESS = 4
+
+
+class AnalyticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A ridge classifier on a random ReLU expansion, whose `partial_fit` equals `fit` exactly.
+
+    Scale the features so that a row's length is of the order of `constant`, by constants that do
+    not depend on which rows have come so far.
+
+    Args:
+        width: the size of the expansion. Memory grows with its square.
+        gamma: the ridge term.
+        constant: one more feature for every row, without which only its direction would count.
+        balance: a class's score is multiplied by its number of rows to the power of -balance.
+        precision: "int8", whose sums are exact integers, or "float64".
+        seed: selects the expansion.
+
+    Attributes:
+        classes_: the labels that it has been given, sorted.
+        head_: the `AnalyticHead`, whose class n is `classes_[n]`.
+    """
+
+    def __init__(
+        self,
+        width: int = 2048,
+        *,
+        gamma: float = 1.0,
+        constant: float = 1.0,
+        balance: float = 0.0,
+        precision: str = "int8",
+        seed: int = 0,
+    ) -> None:
+        self.width, self.gamma, self.constant = width, gamma, constant
+        self.balance, self.precision, self.seed = balance, precision, seed
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Starts afresh."""
+        if self.__sklearn_is_fitted__():
+            del self.head_
+        return self.partial_fit(X, y)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Adds rows. They may bring new classes, so `classes` is never needed."""
+        first = not self.__sklearn_is_fitted__()
+        rows, labels = validate_data(self, X, y, reset=first, dtype=[np.float64, np.float32])
+        check_classification_targets(labels)
+        earlier = [] if first else [self.classes_]
+        known = unique_labels(labels, *earlier, *([] if classes is None else [np.asarray(classes)]))
+        if first:
+            head = AnalyticHead(rows.shape[1], ignore_index=None, **self.get_params())
+        else:
+            head = self._head()
+            head.renumber(np.searchsorted(known, self.classes_).tolist())
+            self.classes_: NDArray[Any] = known
+        fit_step(head, _tensor(rows), torch.from_numpy(np.searchsorted(known, labels)))
+        self.head_, self.classes_ = head, known
+        return self
+
+    def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
+        """(rows, classes) scores or, with two classes, the second's lead over the first."""
+        scores: NDArray[np.float64] = self._scores(X).numpy()
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        best = self._scores(X).argmax(1).numpy()
+        return np.asarray(self.classes_[best])
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+        """A softmax of the scores. It orders them, and is not calibrated."""
+        scores = self._scores(X)
+        sharpness = _SHARPNESS + np.log(max(1, scores.shape[1] - 1))
+        return np.asarray((scores * sharpness).softmax(1).numpy())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "head_")
+
+    def _head(self) -> AnalyticHead:
+        """With the parameters that need no refitting, as `set_params` has left them."""
+        head = self.head_
+        for name in ("width", "constant", "precision", "seed"):
+            if getattr(self, name) != head.arguments()[name]:
+                raise ValueError(f"{name} has changed since the first rows were learned; call fit")
+        head.adjust(balance=self.balance, gamma=None if self.gamma == head.gamma else self.gamma)
+        return head
+
+    def _scores(self, X: ArrayLike) -> torch.Tensor:
+        check_is_fitted(self)
+        rows = validate_data(self, X, reset=False, dtype=[np.float64, np.float32])
+        scores = self._head()(_tensor(rows))
+        return torch.nn.functional.pad(
+            scores, (0, len(self.classes_) - scores.shape[1]), value=NEVER
+        )
+
+
+def _tensor(rows: NDArray[Any]) -> torch.Tensor:
+    """torch takes neither a read-only array nor negative strides."""
+    return torch.from_numpy(np.require(rows, requirements=["C", "W"]))
