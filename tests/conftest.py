@@ -5,7 +5,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from segacil_ext.data.shapes import draw_shapes
-from tests.support import publish_dinov2
+from tests.hub import publish_dinov2
 
 settings.register_profile(
     "seeded",

@@ -11,7 +11,6 @@ from torch import nn
 
 import segacil_ext as sx
 from segacil_ext.encoders.running import encode
-from segacil_ext.encoders.sources import NAMED
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -67,22 +66,6 @@ def threads(count):
 def python(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
-
-
-def publish_dinov2(cache, size, seed, revision=None):
-    """A tiny, random DINOv2, by default as the revision that the name stands for."""
-    from transformers import Dinov2Config, Dinov2Model
-
-    revision = revision or NAMED[f"dinov2_{size}"].revision
-    root = cache / f"models--facebook--dinov2-{size}"
-    config = Dinov2Config(
-        hidden_size=32, num_hidden_layers=1, num_attention_heads=2, mlp_ratio=1, image_size=70
-    )
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
-        Dinov2Model(config).save_pretrained(root / "snapshots" / revision)
-    (root / "refs").mkdir(exist_ok=True)
-    (root / "refs/main").write_text(revision)
 
 
 def encoded_alone(encoder, image):

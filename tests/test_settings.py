@@ -1,9 +1,24 @@
-from segacil_ext.settings import HeadSettings, ModelSettings, TrainingSettings, run_settings
+from segacil_ext.settings import (
+    RECIPES,
+    HeadSettings,
+    ModelSettings,
+    RunSettings,
+    TrainingSettings,
+    run_settings,
+)
 
 
-def test_the_papers_recipe_is_section_iv():
-    settings = run_settings("paper")
+def test_the_papers_recipe_is_section_iv_whatever_our_defaults_become():
+    other = RunSettings(
+        encoder="dinov2_small",
+        head=HeadSettings(64, 9.0, "int8", balance=0.5),
+        model=ModelSettings(False, None, calibrate=True, refine=True),
+        training=TrainingSettings("torchvision", True, 16, None, 1, 1, 99, 1.0, 0.1, 1.0),
+    )
+    settings = other.updated(RECIPES["paper"])
+    assert settings == run_settings("paper")
     assert (settings.encoder, settings.image_size) == ("deeplabv3_resnet101", 513)
+    assert settings.encoder_precision == "float32"
     assert settings.model == ModelSettings(True, 0.6, calibrate=False, refine=False, revisit=False)
     assert settings.head == HeadSettings(8192, 1.0, "float64", 0, 0.0)
     assert settings.training == TrainingSettings(

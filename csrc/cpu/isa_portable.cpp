@@ -17,7 +17,8 @@ struct Portable : Vectors<16> {
     return ((Ints)((Bits)words << 16) >> 16) + ((Ints)words >> 16);
   }
   static SEGACIL_INLINE Words multiply_bytes(Bytes u, Bytes s) {
-    return ((Words)u & 0xFF) * ((Words)((WordBits)s << 8) >> 8) + (Words)((WordBits)u >> 8) * ((Words)s >> 8);
+    return ((Words)u & 0xFF) * ((Words)((WordBits)s << 8) >> 8) +
+           (Words)((WordBits)u >> 8) * ((Words)s >> 8);
   }
   static SEGACIL_INLINE Ints dot(Ints sum, Ints columns, const Word* rows, int r) {
     return sum + sum_pairs((Words)columns * (Words)broadcast(rows + r));

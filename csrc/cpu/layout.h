@@ -89,7 +89,7 @@ struct GramTask {
   Panel panel;
   Block block;
   const std::int64_t* start;  // [width][width]; it may be `gram` itself
-  std::int64_t* gram;  // out: start + h^T h
+  std::int64_t* gram;         // out: start + h^T h
   Index width;
 };
 

@@ -51,8 +51,8 @@ PYBIND11_MODULE(_cpu, module) {
       "accumulate",
       [](const Machine& machine, const Features& x, const Projection& w, Address labels,
          Index classes, Address start, Address gram, Address cross) {
-        accumulate(machine, x, w, at<std::int64_t>(labels), classes, at<std::int64_t>(start), at<std::int64_t>(gram),
-                   at<std::int64_t>(cross));
+        accumulate(machine, x, w, at<std::int64_t>(labels), classes, at<std::int64_t>(start),
+                   at<std::int64_t>(gram), at<std::int64_t>(cross));
       },
       without_gil);
   module.def(

@@ -80,8 +80,8 @@ void expand(const Machine& machine, const Features& features, const Projection& 
 }
 
 void accumulate(const Machine& machine, const Features& features, const Projection& projection,
-                const std::int64_t* labels, Index classes, const std::int64_t* start, std::int64_t* gram,
-                std::int64_t* cross) {
+                const std::int64_t* labels, Index classes, const std::int64_t* start,
+                std::int64_t* gram, std::int64_t* cross) {
   check_panel(features);
   if (!features.rows) return;
   const Expansion x(machine, features, projection, QuantisedRows::kDealt);

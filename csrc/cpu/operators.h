@@ -15,7 +15,8 @@ void expand(const Machine& machine, const Features& features, const Projection& 
 // gram[width][width] = start + h^T h on and below the diagonal, and cross[width][classes] += h^T y.
 // `start` may be `gram` itself; if it is not, there must be a row. Labels lie in [0, classes).
 void accumulate(const Machine& machine, const Features& features, const Projection& projection,
-                const std::int64_t* labels, Index classes, const std::int64_t* start, std::int64_t* gram, std::int64_t* cross);
+                const std::int64_t* labels, Index classes, const std::int64_t* start,
+                std::int64_t* gram, std::int64_t* cross);
 
 // The same sums in float64, from h[rows][width]. It needs kernels that have `float_gram`.
 void accumulate_float(const Machine& machine, const double* h, Index rows, Index width,

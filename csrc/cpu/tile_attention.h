@@ -74,9 +74,10 @@ __attribute__((noinline)) void score_keys(ByteRows keys, Index first, Index coun
   using T = Tile<Isa>;
   for (Index key = 0; key < count; key += T::kRows) {
     for (Index strip = 0; strip < kBundle; strip += T::kColumns) {
-      rescale<Isa>(multiply_tokens<Isa, kColumnBias<Isa>>(keys, first + key, queries.values + strip),
-                   keys.scales + first + key, queries.scales + strip,
-                   [&](int r, int lane, auto score) { store(&scores[key + r][strip + lane], score); });
+      rescale<Isa>(
+          multiply_tokens<Isa, kColumnBias<Isa>>(keys, first + key, queries.values + strip),
+          keys.scales + first + key, queries.scales + strip,
+          [&](int r, int lane, auto score) { store(&scores[key + r][strip + lane], score); });
     }
   }
   for (Index key = count; key < kKeyBlock; ++key) {
@@ -159,7 +160,8 @@ void attend(const AttendTask& shared) {
   BlockOdds* odds = reinterpret_cast<BlockOdds*>(task.scratch + queries.words * kBundle);
   Index blocks = 0;
   for (Index first = 0; first < memories.count; first += kKeyBlock, ++blocks) {
-    score_keys<Isa>(memories.keys, first, least(kKeyBlock, memories.count - first), queries, scores);
+    score_keys<Isa>(memories.keys, first, least(kKeyBlock, memories.count - first), queries,
+                    scores);
     scores_to_odds<Isa>(scores, odds + blocks);
   }
   weigh_blocks<Isa>(odds, blocks);

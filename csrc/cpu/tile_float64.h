@@ -37,7 +37,8 @@ void float_gram_block(const FloatGramTask& shared) {
   constexpr int kRows = Tile<Isa>::kRows, kStrip = Tile<Isa>::kColumns / 2;
   const FloatGramTask task = shared;
   add_tiles<kRows, kStrip, double>(
-      task.block, task.gram, task.gram, task.width, [&](Index row, Index column, Upcoming next, double* sums) {
+      task.block, task.gram, task.gram, task.width,
+      [&](Index row, Index column, Upcoming next, double* sums) {
         const double* rows = task.panel + (row - row % kStrip) * task.depth + row % kStrip;
         multiply_doubles<Isa>(rows, task.panel + column * task.depth, task.depth, next, sums);
       });

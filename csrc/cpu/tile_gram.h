@@ -140,7 +140,8 @@ void gram_block(const GramTask& task) {
                             panel.summaries[column / T::kColumns], sums);
     }
   };
-  add_tiles<T::kRows, T::kColumns, std::int32_t>(task.block, task.start, task.gram, task.width, multiply);
+  add_tiles<T::kRows, T::kColumns, std::int32_t>(task.block, task.start, task.gram, task.width,
+                                                 multiply);
 }
 
 }  // namespace

@@ -106,9 +106,9 @@ const float* rotated(Tokens x, Index padded) {
 
 // Scales each token so that its largest value is 127, and gives put(word, lane, bytes) its words.
 //
-// x86 without VNNI adds two neighbouring products in 16 bits. So the rows of a product are `Paired`:
-// the sum of two neighbours is held to 127 as well, or 128 once rounded, and 255 x 128 fits. That
-// costs them less than half a bit, and every instruction set multiplies the same bytes.
+// x86 without VNNI adds two neighbouring products in 16 bits. So the rows of a product are
+// `Paired`: the sum of two neighbours is held to 127 as well, or 128 once rounded, and 255 x 128
+// fits. That costs them less than half a bit, and every instruction set multiplies the same bytes.
 template <class Isa, bool Paired, class Put>
 SEGACIL_INLINE void quantise_tokens(const float* x, Index words, float* scales, const Put& put) {
   using Floats = typename Isa::Floats;
@@ -174,7 +174,8 @@ SEGACIL_INLINE typename Isa::Ints dot_bytes(typename Isa::Ints sum, typename Isa
   if constexpr (Isa::kByteDot) {
     return Isa::dot(sum, columns, rows, r);
   } else {
-    return sum + Isa::sum_pairs(Isa::multiply_bytes((Bytes)columns, (Bytes)Isa::broadcast(rows + r)));
+    return sum +
+           Isa::sum_pairs(Isa::multiply_bytes((Bytes)columns, (Bytes)Isa::broadcast(rows + r)));
   }
 }
 
@@ -211,7 +212,8 @@ SEGACIL_INLINE Tile<Isa> multiply_tokens(const ByteRows& rows, Index row, const 
   return tile;
 }
 
-// Calls use(r, lane, product) for each vector of a tile, with the scales of its row and its columns.
+// Calls use(r, lane, product) for each vector of a tile, with the scales of its row and its
+// columns.
 template <class Isa, class Use>
 SEGACIL_INLINE void rescale(const Tile<Isa>& tile, const float* row_scales,
                             const float* column_scales, const Use& use) {
@@ -221,7 +223,8 @@ SEGACIL_INLINE void rescale(const Tile<Isa>& tile, const float* row_scales,
     const Floats across = load<Floats>(column_scales + v * Isa::kLanes);
     SEGACIL_UNROLL
     for (int r = 0; r < Tile<Isa>::kRows; ++r) {
-      use(r, v * Isa::kLanes, __builtin_convertvector(tile.at[r][v], Floats) * across * row_scales[r]);
+      use(r, v * Isa::kLanes,
+          __builtin_convertvector(tile.at[r][v], Floats) * across * row_scales[r]);
     }
   }
 }

@@ -55,7 +55,8 @@ SEGACIL_INLINE void add_tiles(Block block, const Element* start, Element* gram, 
       const Index below = least(row + TileRows, width - 1) * width + block.column_begin;
       const Index next = column + TileColumns < end ? corner + TileColumns : below;
       alignas(64) Sum sums[TileRows * TileColumns];
-      multiply(row, column, {(const char*)(start + next), (const char*)(gram + next), 8 * width}, sums);
+      multiply(row, column, {(const char*)(start + next), (const char*)(gram + next), 8 * width},
+               sums);
       if (column + TileColumns <= row && row + TileRows <= block.row_end) {
         add_whole<TileRows, TileColumns>(sums, start + corner, gram + corner, width);
         continue;

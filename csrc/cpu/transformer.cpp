@@ -46,7 +46,8 @@ void normalise(const Machine& machine, const Bundles& x, const Norm& norm, float
 void pack_weights(const Machine& machine, const Bundles& weights, const ByteRows& out) {
   const PerThread<float> scratch = token_scratch(weights.size, machine);
   parallel_for(weights.count, machine.threads, [&](Index bundle, int thread) {
-    const Tokens x{weights.data + bundle * weights.size * kBundle, weights.size, scratch.of(thread)};
+    const Tokens x{weights.data + bundle * weights.size * kBundle, weights.size,
+                   scratch.of(thread)};
     machine.kernels.to_rows(x, true, rows_from(out, bundle * kBundle));
   });
 }
@@ -110,7 +111,10 @@ void attention(const Machine& machine, const Bundles& qkv, Index tokens, Index h
     const Index head = task / bundles, bundle = task % bundles;
     const Index first = ((head / heads * bundles + bundle) * heads + head % heads) * size * kBundle;
     machine.kernels.attend({{find(kQueries, head, bundle), size, floats.of(thread)},
-                            memories(head), sharpness, scratch.of(thread), out + first});
+                            memories(head),
+                            sharpness,
+                            scratch.of(thread),
+                            out + first});
   });
 }
 

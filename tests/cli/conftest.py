@@ -23,6 +23,23 @@ def segacil(monkeypatch, capsys):
 
 
 @pytest.fixture
+def refused(segacil, tmp_path):
+    """Expects a command to fail with this message, and to leave every file as it was."""
+
+    def files():
+        found = (path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".lock")
+        return {path: path.read_bytes() for path in found}
+
+    def run(message, *arguments):
+        before, result = files(), segacil(*arguments)
+        assert (result.returncode, result.stdout) == (1, ""), result.stderr
+        assert message in result.stderr.splitlines()[-1]
+        assert files() == before
+
+    return run
+
+
+@pytest.fixture
 def learn(segacil, hub):
     """Teaches a small model a folder, and expects that to succeed."""
 

@@ -1,8 +1,5 @@
-import errno
 import json
-import os
 import shutil
-import signal
 import threading
 
 import pytest
@@ -12,7 +9,7 @@ import segacil_ext as sx
 from segacil_ext.progress import Progress
 from segacil_ext.workflows import model_file
 from tests import folders
-from tests.support import head_of, python, same, sums
+from tests.support import head_of, same, sums
 
 
 def described(segacil, model):
@@ -58,10 +55,10 @@ def test_a_label_maps_colours_become_the_models(segacil, learn, street, tmp_path
     assert colours == [[0, 0, 0], [9, 8, 7], [1, 2, 200]]
 
 
-def test_the_same_folder_is_noticed_under_any_name(segacil, learn, model, street, tmp_path):
+def test_the_same_folder_is_noticed_under_any_name(refused, learn, model, street, tmp_path):
     before, copy = head_of(model).counts, shutil.copytree(street, tmp_path / "copy")
     folders.rewrite(copy / "masks", lambda mask: mask, ".tif")
-    assert "already learned, in step 1" in segacil("learn", model, "--data", copy).stderr
+    refused("already learned, in step 1", "learn", model, "--data", copy)
     learn(model, copy, "--again")
     assert torch.equal(head_of(model).counts, 2 * before)
 
@@ -71,18 +68,14 @@ def test_the_same_folder_is_noticed_under_any_name(segacil, learn, model, street
     [
         ("--width 64", "has width 128, which cannot become 64"),
         ("--seed 1", "has seed 0"),
-        ("--max-pixels 99999", "leave --max-pixels out"),
+        ("--max-pixels 99999", "start a new model (see --max-pixels)"),
         ("--encoder dinov2_base", "another encoder"),
         ("--revisit", "earlier labels are unknown"),
         ("--balance 2", "balance must be"),
     ],
 )
-def test_a_flag_that_conflicts_is_one_line_and_harmless(segacil, model, scooters, flags, message):
-    before = model.read_bytes()
-    result = segacil("learn", model, "--data", scooters, *flags.split())
-    assert result.returncode == 1
-    assert message in result.stderr.splitlines()[-1]
-    assert model.read_bytes() == before
+def test_a_flag_that_conflicts_is_one_line_and_harmless(refused, model, scooters, flags, message):
+    refused(message, "learn", model, "--data", scooters, *flags.split())
 
 
 def test_a_broken_folder_is_refused_before_any_learning(segacil, street, tmp_path):
@@ -104,9 +97,9 @@ def test_check_reads_both_splits(segacil, shapes):
     assert all(part in result.stdout for part in ("train.txt", "val.txt", "hexagon", "No problems"))
 
 
-def test_a_class_in_backgrounds_place_is_refused(segacil, model, scooters):
+def test_a_class_in_backgrounds_place_is_refused(refused, model, scooters):
     (scooters / "classes.txt").write_text("car\nscooter")
-    assert "where background belongs" in segacil("learn", model, "--data", scooters).stderr
+    refused("where background belongs", "learn", model, "--data", scooters)
 
 
 def test_revisit_stays_on_and_names_the_image_that_it_refuses(segacil, learn, tmp_path):
@@ -118,43 +111,6 @@ def test_revisit_stays_on_and_names_the_image_that_it_refuses(segacil, learn, tm
         "learn", tmp_path / "steps", "--data", folders.write(tmp_path / "x", ["sign"], [2])
     )
     assert "images/2.png: an image comes back with 'sign' marked" in result.stderr
-
-
-def test_a_full_disk_leaves_the_old_file(segacil, model, scooters, monkeypatch):
-    def fill(tensors, path, metadata):
-        path.write_bytes(b"half")
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    before = model.read_bytes()
-    monkeypatch.setattr("segacil_ext.files.container.save_file", fill)
-    result = segacil("learn", model, "--data", scooters)
-    assert (result.returncode, result.stdout) == (1, "")
-    assert "No space left" in result.stderr
-    assert model.read_bytes() == before
-    assert not list(model.parent.glob(".*.partial"))
-
-
-KILLED_WHILE_SAVING = """
-import os, signal
-from segacil_ext.cli import main
-from segacil_ext.files import container
-def die(tensors, path, metadata):
-    path.write_bytes(b"half")
-    os.kill(os.getpid(), signal.SIGKILL)
-container.save_file = die
-main()
-"""
-
-
-def test_a_kill_leaves_the_old_file_and_the_next_step_cleans_up(learn, model, scooters):
-    before = model.read_bytes()
-    result = python("-c", KILLED_WHILE_SAVING, "learn", model, "--data", scooters)
-    assert result.returncode == -signal.SIGKILL, result.stderr
-    assert "\r" not in result.stderr and "\x1b" not in result.stderr  # noqa: PT018  # no bars
-    assert model.read_bytes() == before
-    assert list(model.parent.glob(".*.partial"))
-    learn(model, scooters)
-    assert not list(model.parent.glob(".*.partial"))
 
 
 def test_a_second_learn_waits_and_builds_on_the_first(

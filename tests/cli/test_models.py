@@ -40,15 +40,17 @@ def test_balance_and_gamma_change_without_refitting(segacil, model):
     assert same((*sums(before), before.weight), (*sums(after), after.weight))
 
 
-def test_a_predict_only_file_is_small_and_predicts_the_same(segacil, model, street, tmp_path):
+def test_a_predict_only_file_is_small_and_predicts_the_same(
+    segacil, refused, model, street, tmp_path
+):
     small = tmp_path / "small.safetensors"
     for _ in range(2):
         assert segacil("export", model, "--out", small).returncode == 0
     assert small.stat().st_size < model.stat().st_size / 5
     assert torch.equal(*(sx.Segmenter.load(path)(image(3)[None]) for path in (small, model)))
-    assert "predict-only" in segacil("learn", small, "--data", street).stderr
+    refused("predict-only", "learn", small, "--data", street)
     for source in (small, model):
-        assert "would be lost" in segacil("export", source, "--out", model).stderr
+        refused("would be lost", "export", source, "--out", model)
 
 
 @pytest.mark.parametrize("encoder", ["dinov2_small", "deeplabv3_resnet18"])
@@ -92,7 +94,9 @@ def test_models_that_learned_apart_merge_into_what_one_would_learn(segacil, lear
     assert same(sums(head_of(tmp_path / "ab")), sums(head_of(tmp_path / "a")))
 
 
-def test_shared_steps_need_their_base_and_count_once(segacil, learn, model, scooters, tmp_path):
+def test_shared_steps_need_their_base_and_count_once(
+    segacil, refused, learn, model, scooters, tmp_path
+):
     a, b, out = (
         shutil.copy(model, tmp_path / "a"),
         shutil.copy(model, tmp_path / "b"),
@@ -100,15 +104,13 @@ def test_shared_steps_need_their_base_and_count_once(segacil, learn, model, scoo
     )
     learn(a, scooters, "--step-out", tmp_path / "step")
     learn(b, folders.write(tmp_path / "signs", ["sign"], range(30, 33)))
-    assert (
-        "share 1 step, which would be counted twice" in segacil("merge", a, b, "--out", out).stderr
-    )
-    assert "did not grow from the base" in segacil("merge", a, b, "--base", a, "--out", out).stderr
+    refused("share 1 step, which would be counted twice", "merge", a, b, "--out", out)
+    refused("did not grow from the base", "merge", a, b, "--base", a, "--out", out)
     assert not out.exists()
     assert segacil("merge", b, a, "--base", model, "--out", out).returncode == 0
     assert torch.equal(head_of(out).gram, head_of(a).gram + head_of(b).gram - head_of(model).gram)
-    assert "exists" in segacil("merge", a, b, "--base", model, "--out", out).stderr
-    assert "beyond the base" in segacil("merge", out, a, "--base", model, "--out", out).stderr
+    refused("exists", "merge", a, b, "--base", model, "--out", out)
+    refused("beyond the base", "merge", out, a, "--base", model, "--out", out)
     assert segacil("subtract", out, tmp_path / "step", "--out", out).returncode == 0  # new ids
     assert same(by_name(out), by_name(b))
 
@@ -123,24 +125,26 @@ def test_shared_steps_need_their_base_and_count_once(segacil, learn, model, scoo
     ],
 )
 def test_models_that_do_not_add_are_refused(
-    segacil, learn, model, street, tmp_path, flags, message
+    refused, learn, model, street, tmp_path, flags, message
 ):
     learn(tmp_path / "other", street, *flags.split())
-    assert message in segacil("merge", model, tmp_path / "other", "--out", tmp_path / "out").stderr
+    refused(message, "merge", model, tmp_path / "other", "--out", tmp_path / "out")
 
 
-def test_a_step_is_taken_out_exactly_and_only_once(segacil, learn, model, scooters, tmp_path):
+def test_a_step_is_taken_out_exactly_and_only_once(
+    segacil, refused, learn, model, scooters, tmp_path
+):
     before, step = sx.Segmenter.load(model), tmp_path / "step"
     learn(model, scooters, "--step-out", step)
-    assert "exists" in segacil("learn", model, "--data", scooters, "--step-out", step).stderr
+    refused("exists", "learn", model, "--data", scooters, "--step-out", step)
     assert segacil("subtract", model, step, "--out", model).returncode == 0
     after = sx.Segmenter.load(model)
     assert (after.class_names, after.history.steps) == (before.class_names, before.history.steps)
     assert same(sums(after.head), sums(before.head))
-    assert "does not hold the step" in segacil("subtract", model, step, "--out", model).stderr
+    refused("does not hold the step", "subtract", model, step, "--out", model)
 
 
-def test_relabelling_steps_come_out_last_first(segacil, learn, tmp_path):
+def test_relabelling_steps_come_out_last_first(segacil, refused, learn, tmp_path):
     model = tmp_path / "model"
     learn(model, folders.write(tmp_path / "car", ["car"]), "--revisit")
     before = sums(head_of(model))
@@ -148,7 +152,7 @@ def test_relabelling_steps_come_out_last_first(segacil, learn, tmp_path):
         learn(
             model, folders.write(tmp_path / name, [name]), "--step-out", tmp_path / f"{name}.step"
         )
-    assert "later step" in segacil("subtract", model, tmp_path / "tree.step", "--out", model).stderr
+    refused("later step", "subtract", model, tmp_path / "tree.step", "--out", model)
     for name in ("sign", "tree"):
         assert segacil("subtract", model, tmp_path / f"{name}.step", "--out", model).returncode == 0
     assert same(sums(head_of(model)), before)

@@ -11,11 +11,11 @@ from segacil_ext.ops import devices, fallback
 
 def test_a_rehearsal_fills_the_table_and_says_what_it_is(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["table", "--rehearse"])
-    monkeypatch.setattr(table, "ROUNDS", 1)
     table.main()
     lines = capsys.readouterr().out.splitlines()
     assert "not GPU times" in lines[0]
-    errors = [float(line.split("|")[-2]) for line in lines if line.startswith("| kernels")]
+    ours = [line for line in lines if line.startswith(("| kernels", "| fit_step"))]
+    errors = [float(line.split("|")[-2]) for line in ours]
     assert len(errors) == 7
     assert all(error < 1e-9 for error in errors)
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import segacil_ext as sx
+from segacil_ext import team
 from tests.distributed import worker
 from tests.support import ROOT, fitted, relative_error, rows, same, sums
 
@@ -55,7 +56,24 @@ def test_a_segmenter_ends_with_one_history_and_the_sums_of_one(workers, revisit)
         assert same(pooled, sums(model.head))
         assert history == workers[0]["images", revisit][1]
         assert [step["marked"] for step in history] == [step.marked for step in model.history.steps]
-        assert [(step["images"], len(step["visits"])) for step in history] == [(3, 3 * revisit)] * 2
+        assert [(step["images"], len(step["entries"])) for step in history] == [(3, 3)] * 2
+
+
+def test_the_ledger_of_many_workers_lets_one_forget(workers):
+    clean = worker.segmenter(True)
+    for label in (1, 2):
+        sx.fit_step(clean, list(worker.pictures(label))[1:])
+    assert all(same(results["forgotten"], sums(clean.head)) for results in workers)
+
+
+@pytest.mark.parametrize(
+    ("backends", "expected"),
+    [("cuda:nccl", "cuda"), ("cpu:gloo,cuda:nccl", "cpu"), ("cpu:gloo,cuda:gloo", "cpu")],
+)
+def test_a_cpus_sums_go_to_the_gpu_where_only_nccl_serves(monkeypatch, backends, expected):
+    monkeypatch.setattr("torch.distributed.get_backend_config", lambda _: backends)
+    assert team._reduced_on(None, torch.device("cpu")).type == expected
+    assert team._reduced_on(None, torch.device("cuda", 1)) == torch.device("cuda", 1)
 
 
 @pytest.mark.parametrize(

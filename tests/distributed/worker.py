@@ -61,6 +61,8 @@ def main(rank, folder):
         for label in (1, 2):  # each image comes back to another worker
             sx.fit_step(model, list(pictures(label))[(rank + label) % 3 :: 3], group=everyone)
         results["images", revisit] = sums(model.head), [vars(step) for step in model.history.steps]
+    model.forget(folders.scene(0)[0])
+    results["forgotten"] = sums(model.head)
 
     head, good = sx.AnalyticHead(12, 70), rows(9)
     sx.fit_step(head, *good)

@@ -6,7 +6,8 @@ from transformers import Dinov2Model
 
 import segacil_ext as sx
 from segacil_ext.encoders.sources import NAMED
-from tests.support import encoded_alone, publish_dinov2
+from tests.hub import publish_dinov2
+from tests.support import encoded_alone
 
 IMAGES, MASKS = torch.rand(1, 3, 40, 60), torch.randint(2, (1, 40, 60))
 

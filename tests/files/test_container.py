@@ -9,6 +9,8 @@ import segacil_ext as sx
 from segacil_ext.files.container import Contents, Format
 from tests.support import fitted, rows, same, sums
 
+NEWER = {"format": "segacil_ext.head", "format_version": "99"}
+
 
 @pytest.fixture
 def path(tmp_path):
@@ -50,9 +52,9 @@ def test_a_flipped_bit_is_noticed(path):
     [
         (lambda path: torch.save({"a": torch.ones(3)}, path), "foreign"),
         (lambda path: save_file({"a": torch.ones(3)}, path), "foreign"),
-        (lambda path: Format("model", 1).save(path, Contents({}, {})), "model file"),
-        (lambda path: Format("head", 2).save(path, Contents({}, {})), "newer"),
-        (lambda path: Format("head", 1).save(path, Contents({}, {"width": 4})), "lacks 'gram'"),
+        (lambda path: Format("model").save(path, Contents({}, {})), "model file"),
+        (lambda path: save_file({}, path, NEWER), "newer"),
+        (lambda path: Format("head").save(path, Contents({}, {"width": 4})), "lacks 'gram'"),
     ],
 )
 def test_another_file_says_what_it_is(path, write, message):
@@ -62,12 +64,11 @@ def test_another_file_says_what_it_is(path, write, message):
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, monkeypatch):
-    def fill_the_disk(tensors, temporary, metadata):
-        temporary.write_bytes(b"half")
+    def fill_the_disk(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     before = path.read_bytes()
-    monkeypatch.setattr("segacil_ext.files.container.save_file", fill_the_disk)
+    monkeypatch.setattr("os.fsync", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         fitted(rows(9)).save(path)
     assert path.read_bytes() == before

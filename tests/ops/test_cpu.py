@@ -25,7 +25,10 @@ def summed(backend, features, labels, matrix, classes):
 
 
 def check(features, matrix, classes=3):
-    assert torch.equal(ops.expand(features, matrix), reference.expand(features, matrix))
+    levels, h = ops.quantise(features), reference.expand(features, matrix)
+    assert torch.equal(levels.double(), reference.quantise(features)[0])
+    assert torch.equal(ops.expand(features, matrix), h)
+    assert torch.equal(ops.expand(levels, matrix), h)
 
     given = features, torch.randint(classes, (len(features),)), matrix, classes
     assert same(summed(ops, *given), summed(reference, *given))
@@ -102,6 +105,26 @@ def test_zero_tiny_and_huge_rows(dtype):
     unit = torch.rand(20, 12, dtype=torch.float64) * 2 - 1
     scales = (0, limits.tiny * limits.eps * 4, limits.tiny * 2, limits.max)
     check(torch.cat([unit * scale for scale in scales]).to(dtype), draw(12, 40))
+
+
+def test_bytes_that_are_not_quantised_rows_count_as_any_other_numbers():
+    features = torch.randint(-128, 128, (200, 12), dtype=torch.int8)
+    features[::3, 0], features[1::3] = 127, features[1::3] // 4
+    check(features, draw(12, 40))
+
+
+@pytest.mark.parametrize(("count", "width"), [(0, 9), (5, 70), (2100, 130)])
+def test_a_sum_may_start_from_another_matrix(precision, count, width):
+    features, labels = torch.randint(-9, 10, (count, 7)).float(), torch.randint(3, (count,))
+    matrix = draw(7, width).to(getattr(torch, precision))
+    start, gram, cross = (
+        torch.randint(2**40, (width, columns)).to(projection.sum_dtype(matrix))
+        for columns in (width, width, 3)
+    )
+    expected, before = start.tril() + gram.triu(1), start.clone()
+    reference.accumulate(features, labels, matrix, expected, cross.clone())
+    ops.accumulate(features, labels, matrix, gram, cross, start)
+    assert same((gram, start), (expected, before))
 
 
 def test_ties_round_to_even():

@@ -70,8 +70,12 @@ def test_arm_processors_get_the_kernels_that_they_have(builds, processor, names)
 
 @pytest.mark.parametrize("name", cpu.INSTRUCTION_SETS)
 def test_the_environment_forces_each_set_of_kernels(name, monkeypatch):
+    asked, machine = set(), cpu.module.Machine
+    monkeypatch.setattr(cpu.module, "Machine", lambda *a: asked.add(a[0]) or machine(*a))
     monkeypatch.setenv("SEGACIL_CPU", name)
-    assert sx.build_info()["cpu"] == name
+    fitted(rows(5))(rows(5)[0])
+    assert asked == {name} == {sx.build_info()["cpu"]}
+    assert cpu.machine().has_float64 == (name in FLAGS["x86_64"])  # so the module chose by name
 
 
 def test_kernels_that_the_processor_lacks_are_refused(monkeypatch):

@@ -19,17 +19,21 @@ def arguments(precision="int8"):
     }
 
 
-def test_schemas_declare_what_is_written(precision):
+def test_every_public_operator_passes_opcheck(precision):
     given = arguments(precision)
     features, matrix, weight = given["features"], given["projection"], torch.randn(20, 4).double()
     h = torch.rand(9, 20).double()
-    for operator, inputs in (
+    calls = [
+        (ops.quantise, (features,)),
         (ops.expand, (features, matrix)),
         (ops.accumulate, tuple(given.values())),
+        (ops.accumulate, (*given.values(), torch.ones_like(given["gram"]))),
         (ops.score, (features, matrix, weight)),
         (ops.woodbury, (h, given["labels"], torch.eye(20).double(), weight)),
-    ):
-        torch.library.opcheck(operator, inputs, test_utils=("test_schema", "test_faketensor"))
+    ]
+    assert {operator for operator, _ in calls} == {getattr(ops, name) for name in ops.__all__}
+    for operator, inputs in calls:
+        torch.library.opcheck(operator, inputs)
 
 
 @pytest.mark.parametrize(

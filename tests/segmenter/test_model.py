@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 import torch
 from torchvision.transforms.v2.functional import to_pil_image
@@ -77,12 +78,28 @@ def test_features_depend_on_the_image_alone(model):
     assert model.encoder.training
 
 
-def test_predict_takes_bytes_floats_and_pictures_of_any_size(model):
+def test_predict_takes_bytes_floats_and_pictures_arrays_and_paths_of_any_size(model, tmp_path):
     image = scenes(1, [0, 1])[0][0, :, :29, :43]
     expected = model.predict(image)
     assert expected.shape == (29, 43)
     assert torch.equal(model.predict(image / 255), expected)
     assert torch.equal(model.predict(to_pil_image(image).convert("RGBA")), expected)
+    to_pil_image(image).save(path := tmp_path / "image.png")
+    array = image.movedim(0, -1).numpy()
+    for given in (
+        path,
+        str(path),
+        array,
+        array / np.float32(255),
+        image.numpy(),
+        array[::-1][::-1],
+    ):
+        assert torch.equal(model.predict(given), expected)
+    assert torch.equal(model.predict(array[..., 0]), model.predict(image[[0, 0, 0]]))
+
+
+def test_a_model_needs_no_head_to_be_given():
+    assert repr(sx.Segmenter(Patches()).head) == repr(sx.AnalyticHead(12))
 
 
 @pytest.mark.parametrize(
@@ -177,10 +194,14 @@ def test_a_class_from_one_image_neither_vanishes_nor_floods(model):
 )
 def test_only_a_class_with_few_of_many_images_is_raised(all_images, own, gain):
     model = sx.Segmenter(Patches(), sx.AnalyticHead(12, 16), NAMES, pseudo_labels=False)
-    sx.fit_step(model, [scenes(all_images - own, [0, 1])])
-    sx.fit_step(model, [scenes(own, [0, 2])])
-    images = scenes(1, [0, 1, 2])[0]
-    raised = model(images)
-    model.history.steps.clear()
-    expected = model(images) * torch.tensor([1, 1, gain])[:, None, None]
-    torch.testing.assert_close(raised, expected)
+    steps = scenes(all_images - own, [0, 1]), scenes(own, [0, 2])
+    for step in steps:
+        sx.fit_step(model, *step)
+    images, masks = map(torch.cat, zip(*steps, strict=True))
+    plain = model.head(model.encoder.eval()(images / 255), balanced=False)
+    means = torch.stack([plain[:, c][masks[:, 2::4, 2::4] == c].mean() for c in range(3)])
+    calibrated, model.calibrate = model(images[-1:])[0], False
+    factors = torch.tensor([1, 1, gain]) / means.float().clamp(0.25, 1)
+    torch.testing.assert_close(
+        calibrated, model(images[-1:])[0] * factors[:, None, None], atol=1e-3, rtol=0
+    )

@@ -47,8 +47,18 @@ class Array {
 };
 
 // In the order of module.py's OPERATORS.
-enum Operator : Index { kHasFloat, kQuantise, kExpand, kAccumulate, kScore, kAccumulateFloat,
-  kNormalise, kPackWeights, kLinear, kAttention };
+enum Operator : Index {
+  kHasFloat,
+  kQuantise,
+  kExpand,
+  kAccumulate,
+  kScore,
+  kAccumulateFloat,
+  kNormalise,
+  kPackWeights,
+  kLinear,
+  kAttention
+};
 
 struct Call {
   Operator what;

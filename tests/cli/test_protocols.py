@@ -25,7 +25,7 @@ def test_help_does_not_load_torch():
         ("--encoder vgg", "the encoder must be"),
         ("--width 9999999", "GiB of memory"),
         ("--device cuda:99", "no device"),
-        ("--width 8", "--download fetches VOC"),
+        ("--width 8", "(see --download)"),
     ],
 )
 def test_a_users_error_is_one_line(segacil, tmp_path, flags, message):

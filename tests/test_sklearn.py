@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import load_digits
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from segacil_ext.sklearn import AnalyticClassifier
+from tests.support import same, sums
+
+
+@parametrize_with_checks([AnalyticClassifier(256), AnalyticClassifier(256, precision="float64")])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def shells(count, seed):
+    random = np.random.RandomState(seed)
+    directions, labels = random.randn(count, 3), random.randint(2, size=count)
+    radii = 1 + labels + 0.1 * random.randn(count)
+    return directions * (radii / np.linalg.norm(directions, axis=1))[:, None], labels
+
+
+def test_concentric_shells_are_told_apart_by_the_constant():
+    train, test = shells(2000, 0), shells(2000, 1)
+    assert AnalyticClassifier().fit(*train).score(*test) > 0.98
+    assert AnalyticClassifier(constant=0).fit(*train).score(*test) < 0.6
+
+
+def test_three_hundred_classes_are_all_learned():
+    centres, labels = np.random.RandomState(0).randn(300, 40), np.arange(1500) % 300
+    rows = centres[labels] + 0.1 * np.random.RandomState(1).randn(1500, 40)
+    assert AnalyticClassifier(1024).fit(rows, labels).predict(centres).tolist() == [*range(300)]
+
+
+def test_digits_learned_one_class_at_a_time_equal_one_fit():
+    rows, digits = load_digits(return_X_y=True)
+    rows, names = rows / 16, np.array([f"digit {digit}" for digit in digits])
+    joint, stepwise = AnalyticClassifier().fit(rows[::2], names[::2]), AnalyticClassifier()
+    for digit in (7, 2, 9, 0, 5, 1, 8, 3, 6, 4):
+        own = digits[::2] == digit
+        stepwise.partial_fit(rows[::2][own], names[::2][own])
+    assert same(sums(stepwise.head_), sums(joint.head_))
+    assert np.array_equal(stepwise.decision_function(rows), joint.decision_function(rows))
+    assert stepwise.score(rows[1::2], names[1::2]) > 0.97
+
+
+def test_a_class_that_is_only_announced_is_never_predicted():
+    rows, labels = shells(200, 0)
+    model = AnalyticClassifier(64).partial_fit(rows, labels * 2, classes=[-1, 0, 1, 2, 3])
+    assert model.predict_proba(rows).any(0).tolist() == [False, True, False, True, False]
+
+
+def test_gamma_can_change_between_calls_and_the_width_cannot():
+    model = AnalyticClassifier(64).fit(*(data := shells(200, 0))).set_params(gamma=50.0)
+    expected = AnalyticClassifier(64, gamma=50.0).fit(*data).decision_function(data[0])
+    assert np.array_equal(model.decision_function(data[0]), expected)
+    counts = model.head_.counts
+    with pytest.raises(ValueError, match="width has changed"):
+        model.set_params(width=32).partial_fit(*data)
+    assert torch.equal(model.head_.counts, counts)
