@@ -1,4 +1,4 @@
-"""Every setting, with its default and its bounds. It loads without torch, for `--help`."""
+"""Every setting, with its default and its bounds. It loads without torch, so that help is quick."""
 
 import math
 from collections.abc import Collection, Mapping

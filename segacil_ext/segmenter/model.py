@@ -173,7 +173,7 @@ class Segmenter(Learner):
     def forget(self, images: AnyImage | Folder | Iterable[AnyImage]) -> int:
         """Takes images out, as if they had never been learned, and returns how many."""
         examples = inputs.unlabelled(images)
-        self._take_step(examples, Forgetting, "gram", Team(), (), {"time": _now()})
+        self._take_step(examples, Forgetting, "auto", Team(), (), {"time": _now()})
         return self.history.steps[-1].removed_images
 
     def rename(self, old: str, new: str, join: bool = False) -> None:

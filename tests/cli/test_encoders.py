@@ -19,7 +19,7 @@ PUBLISHERS = {
         hub, "vit_tiny_patch16_224", **published.TIMM_VIT
     )[0],
     "timm, of one size": lambda hub: published.publish_timm(
-        hub, "mixer_s16_224", img_size=64, embed_dim=16, num_blocks=1
+        hub, "beit_base_patch16_224", **published.TIMM_VIT
     )[0],
     "transformers": lambda hub: published.publish_transformers(
         hub, published.transformers_network("vit")

@@ -84,7 +84,7 @@ def test_a_broken_folder_is_refused_before_any_learning(segacil, street, tmp_pat
     result = segacil("learn", tmp_path / "new/model", "--data", street)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "2.png is missing" in result.stderr
-    assert "and 1 more: run `segacil check" in result.stderr
+    assert f"(and 1 more in {street}) (see `segacil check`)" in result.stderr
     assert not (tmp_path / "new").exists()
     listing = segacil("check", street)
     assert (listing.returncode, listing.stdout.count("problem: ")) == (1, 2)

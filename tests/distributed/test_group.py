@@ -26,7 +26,7 @@ def workers(tmp_path_factory, loopback):
     finally:
         for process in processes:
             process.kill()
-    return [torch.load(folder / f"{rank}.pt") for rank in range(3)]
+    return [torch.load(folder / f"{rank}.pt", weights_only=False) for rank in range(3)]
 
 
 @pytest.mark.parametrize("size", [2, 3])

@@ -93,7 +93,7 @@ def test_transformers_features_are_its_own_last_ones(hub, tmp_path, kind, prefix
 
 
 def test_a_network_of_one_size_gets_every_image_at_that_size(hub, tmp_path):
-    name, _ = published.publish_timm(hub, "mixer_s16_224", img_size=64, embed_dim=16, num_blocks=1)
+    name, _ = published.publish_timm(hub, "beit_base_patch16_224", **published.TIMM_VIT)
     encoder = sx.load_encoder(name)
     assert encoder.preprocessing.size(72, 104) == (64, 64)
     check_comes_back(encoder, hub, tmp_path / "model")

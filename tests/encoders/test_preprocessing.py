@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn.functional import interpolate
 
+import segacil_ext as sx
 from segacil_ext.encoders import preprocessing
-from segacil_ext.encoders.dinov2 import DinoV2
 
 
 @pytest.mark.parametrize(
@@ -15,8 +15,8 @@ from segacil_ext.encoders.dinov2 import DinoV2
         ((1, 80_000_000), (14, 15316)),
     ],
 )
-def test_any_size_and_aspect_gives_a_bounded_grid(size, seen):
-    assert DinoV2.preprocessing.size(*size) == seen
+def test_any_size_and_aspect_gives_a_bounded_grid(hub, size, seen):
+    assert sx.load_encoder("dinov2_small").preprocessing.size(*size) == seen
 
 
 def test_scaling_in_bands_equals_scaling_at_once(monkeypatch):

@@ -138,7 +138,7 @@ def test_other_settings_or_data_are_refused_by_name(base, shapes, tmp_path):
 @pytest.mark.parametrize("name", ["model.safetensors", "results.json"])
 def test_someone_elses_files_are_not_overwritten(shapes, tmp_path, name):
     (tmp_path / name).write_text("{}")
-    with pytest.raises(ValueError, match="another --out"):
+    with pytest.raises(ValueError, match="another folder"):
         run(shapes, tmp_path)
     assert (tmp_path / name).read_text() == "{}"
 

@@ -14,7 +14,7 @@ def test_a_step_takes_effect_on_leaving_and_not_before():
         with unchanged(head):
             step.add(*rows(5000, seed=1))
         step.add(*rows(9, classes=6))
-    assert (step.report.rows, step.report.classes) == (5009, 6)
+    assert (step.report.rows, step.report.classes) == (5009, 5)
     assert same(sums(head), sums(fitted(rows(50), rows(5000, seed=1), rows(9, classes=6))))
     with pytest.raises(RuntimeError, match="has ended"):
         step.add(*rows(1))

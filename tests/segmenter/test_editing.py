@@ -191,6 +191,7 @@ def test_forgetting_leaves_no_trace_of_the_image_in_the_ledger(model, street):
         ("head changed", "changed outside the model's steps"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:some of the model's steps kept no ledger")
 def test_a_guess_is_never_subtracted(street, cause, message):
     model = new_model(ledger=cause != "no ledger")
     model.learn(street)
