@@ -73,7 +73,7 @@ def recursion(problem: head.Problem) -> Section:
 
 def main() -> None:
     print(describe(CPU), end="\n\n")
-    paper = head.Problem(8192, CPU, patience=12, budget=60)
+    paper = head.Problem(8192, CPU, patience=6, budget=60)
     fitted = head.fitting(paper, ("float64", "int8"))
     show(fitted)
     if peak := machine.integer_peak(torch.get_num_threads()):

@@ -23,8 +23,9 @@ struct Avx512 : Vectors<64> {
   static SEGACIL_INLINE Ints dot(Ints sum, Ints columns, const Word* rows, int r) {
     return sum + (Ints)_mm512_madd_epi16((__m512i)columns, (__m512i)broadcast(rows + r));
   }
-  static SEGACIL_INLINE Floats larger(Floats a, Floats b) { return _mm512_max_ps(a, b); }
-  static SEGACIL_INLINE Floats smaller(Floats a, Floats b) { return _mm512_min_ps(a, b); }
+  // The same instructions as the forms with no mask, of which GCC 12 warns falsely.
+  static SEGACIL_INLINE Floats larger(Floats a, Floats b) { return _mm512_maskz_max_ps(-1, a, b); }
+  static SEGACIL_INLINE Floats smaller(Floats a, Floats b) { return _mm512_maskz_min_ps(-1, a, b); }
   static SEGACIL_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) {
     return _mm512_fmadd_pd(a, b, c);
   }

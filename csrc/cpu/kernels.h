@@ -14,6 +14,7 @@ namespace segacil::cpu {
 
 struct Kernels {
   Shape shape;
+  void (*quantise)(const Features&, Index begin, Index end, std::int8_t* levels);
   void (*pack)(const PackTask&);
   void (*prepare)(const Panel&, Index strip);  // fills in all that follows from its columns
   void (*gram)(const GramTask&);

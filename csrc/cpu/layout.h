@@ -43,6 +43,16 @@ struct Shape {
   int bias;             // added to Wq, for an instruction that takes it unsigned
 };
 
+enum class Dtype { kFloat16, kBfloat16, kFloat32, kFloat64, kInt8 };
+
+// The caller's finite feature rows. Strides count elements.
+struct Features {
+  const void* data;
+  Dtype dtype;
+  Index rows, size;
+  Index row_stride, stride;
+};
+
 // Quantised feature rows.
 struct Rows {
   const Word* values;          // [count / tile_rows][words][tile_rows]: xq

@@ -38,7 +38,7 @@ PYBIND11_MODULE(_cpu, module) {
   module.def(
       "quantise",
       [](const Machine& machine, const Features& x, Address levels) {
-        quantise(x, machine.threads, at<std::int8_t>(levels));
+        quantise(machine, x, at<std::int8_t>(levels));
       },
       without_gil);
   module.def(

@@ -1,11 +1,14 @@
 #include "operands.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "parallel.h"
 
 namespace segacil::cpu {
 namespace {
+
+constexpr Index kTaskRows = 128;  // that one task quantises
 
 // `value` as the part of a word that feature `i` has.
 template <int WordFeatures>
@@ -23,7 +26,13 @@ void spread(const std::int8_t* levels, Index size, Word* out, Index step) {
     return bits;
   };
   Index i = 0;
-  for (; i + WordFeatures <= size; i += WordFeatures, out += step) *out = word(i, WordFeatures);
+  for (; i + WordFeatures <= size; i += WordFeatures, out += step) {
+    if constexpr (WordFeatures == sizeof(Word)) {
+      std::memcpy(out, levels + i, sizeof(Word));
+    } else {
+      *out = word(i, WordFeatures);
+    }
+  }
   if (i < size) *out = word(i, size - i);
 }
 
@@ -53,18 +62,26 @@ void pack_columns(const Projection& projection, Index features, const Shape& sha
 
 }  // namespace
 
-QuantisedRows::QuantisedRows(const Features& features, const Shape& shape, Order order, int threads)
+void quantise(const Machine& machine, const Features& features, std::int8_t* levels) {
+  parallel_for(ceil_div(features.rows, kTaskRows), machine.threads, [&](Index task, int) {
+    const Index begin = task * kTaskRows;
+    machine.kernels.quantise(features, begin, std::min(begin + kTaskRows, features.rows), levels);
+  });
+}
+
+QuantisedRows::QuantisedRows(const Machine& machine, const Features& features, Order order)
     : count_(round_up(features.rows, order == kDealt ? kRunRows : kMaxTileRows)),
-      words_(ceil_div(features.size, shape.word_features)),
+      words_(ceil_div(features.size, machine.kernels.shape.word_features)),
       hands_(order == kDealt ? count_ / kRunRows : 0),
       values_(count_ * words_),
       scales_(count_, 0),
       starts_(count_, 0) {
+  const Shape& shape = machine.kernels.shape;
   const Index size = features.size;
   const Buffer<std::int8_t> levels(features.rows * size);
-  quantise(features, threads, levels.data());
+  quantise(machine, features, levels.data());
   const auto put = shape.word_features == 2 ? spread<2> : spread<4>;
-  parallel_for(ceil_div(count_, kRunRows), threads, [&](Index task, int) {
+  parallel_for(ceil_div(count_, kRunRows), machine.threads, [&](Index task, int) {
     const Index begin = task * kRunRows, end = std::min(begin + kRunRows, count_);
     std::fill(&values_[begin * words_], &values_[end * words_], 0);
     for (Index at = begin; at < end; ++at) {

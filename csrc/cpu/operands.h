@@ -2,7 +2,7 @@
 #pragma once
 
 #include "buffer.h"
-#include "quantise.h"
+#include "kernels.h"
 
 namespace segacil::cpu {
 
@@ -12,6 +12,9 @@ struct Projection {
   Index width;
 };
 
+// levels[rows][size] = xq. Rows that are quantised already stay as they are, and cost a copy.
+void quantise(const Machine& machine, const Features& features, std::int8_t* levels);
+
 // xq and c = 127 / (128 |xq|), for each row.
 class QuantisedRows {
  public:
@@ -19,7 +22,7 @@ class QuantisedRows {
   // `kDealt` deals the rows out over its runs, like cards.
   enum Order { kGiven, kDealt };
 
-  QuantisedRows(const Features& features, const Shape& shape, Order order, int threads);
+  QuantisedRows(const Machine& machine, const Features& features, Order order);
 
   // The row of the features that stands at a place. Those past their end are padding.
   Index source(Index at) const { return hands_ ? at % kRunRows * hands_ + at / kRunRows : at; }

@@ -45,7 +45,7 @@ std::vector<Block> triangle_blocks(Index width, Index column_bytes, int threads)
 struct Expansion {
   Expansion(const Machine& machine, const Features& features, const Projection& projection,
             QuantisedRows::Order order)
-      : rows(features, machine.kernels.shape, order, machine.threads),
+      : rows(machine, features, order),
         columns(projection, features.size, machine.kernels.shape, machine.threads) {}
 
   QuantisedRows rows;

@@ -27,14 +27,22 @@ void prepare_strip(const Panel& panel, Index strip) {
   const Word* columns = panel.columns + strip * quads * T::kColumns;
   Word* rows = panel.rows + strip * quads * T::kColumns;
   StripSummary* summary = panel.summaries + strip;
-  if constexpr (!Isa::kByteDot) summarise_strip<Isa>(columns, quads, summary);
-  for (int first = 0; first < T::kColumns; first += T::kRows) {
-    Bytes centre{};
-    if constexpr (!Isa::kByteDot) {
-      centre = (Bytes)(load<typename Quads::Ints>(summary->means + first) * 0x01010101);
+  Bytes centres[T::kColumns / T::kRows] = {};
+  if constexpr (!Isa::kByteDot) {
+    summarise_strip<Isa>(columns, quads, summary);
+    for (int first = 0; first < T::kColumns; first += T::kRows) {
+      const auto means = load<typename Quads::Ints>(summary->means + first);
+      centres[first / T::kRows] = (Bytes)(means * 0x01010101);
     }
-    for (Index quad = 0; quad < quads; ++quad, rows += T::kRows) {
-      store(rows, load<Bytes>(columns + quad * T::kColumns + first) - centre);
+  }
+  constexpr int kRun = kRunRows / 4;  // whole lines go to each tile in turn
+  for (Index run = 0; run < quads; run += kRun) {
+    for (int first = 0; first < T::kColumns; first += T::kRows) {
+      SEGACIL_UNROLL
+      for (Index quad = run; quad < run + kRun; ++quad) {
+        store(rows + first * quads + quad * T::kRows,
+              load<Bytes>(columns + quad * T::kColumns + first) - centres[first / T::kRows]);
+      }
     }
   }
 }
@@ -45,6 +53,16 @@ struct TileTask {
   Upcoming next;
 };
 
+// The rows of the tile below are a panel's length away, and far from any core. The first tile to
+// read them would wait for each line, so the tiles above ask for them.
+template <class Isa, int RunQuads>
+SEGACIL_INLINE void prefetch_rows_below(const Word* rows, Index quads) {
+  SEGACIL_UNROLL
+  for (int word = 0; word < RunQuads * Isa::kTileRows; word += 16) {
+    __builtin_prefetch(rows + quads * Isa::kTileRows + word, 0, 2);
+  }
+}
+
 // The main loops are kept out of line, so that they have every register to themselves.
 template <class Isa>
 __attribute__((noinline)) void multiply_in_32_bits(const TileTask& task, std::int32_t* sums) {
@@ -53,6 +71,7 @@ __attribute__((noinline)) void multiply_in_32_bits(const TileTask& task, std::in
   T tile{};
   for (Index run = 0, runs = task.quads / 4; run < runs; ++run) {
     prefetch_upcoming<T::kRows, T::kColumns>(task.next, run);
+    prefetch_rows_below<Isa, 4>(rows, task.quads);
     SEGACIL_UNROLL
     for (int quad = 0; quad < 4; ++quad) {
       prefetch_columns<Isa>(columns);
@@ -90,6 +109,7 @@ __attribute__((noinline)) void multiply_in_16_bits(const TileTask& task, std::in
   const Word *rows = task.rows, *columns = task.columns;
   for (Index index = 0, runs = task.quads / RunQuads; index < runs; ++index) {
     prefetch_upcoming<T::kRows, T::kColumns>(task.next, index);
+    prefetch_rows_below<Isa, RunQuads>(rows, task.quads);
     typename Isa::Words run[T::kRows][T::kVectors];
     multiply_quad<Isa, true>(run, rows, columns);
     SEGACIL_UNROLL

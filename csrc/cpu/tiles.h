@@ -7,6 +7,7 @@
 #include "tile_float64.h"
 #include "tile_gram.h"
 #include "tile_linear.h"
+#include "tile_quantise.h"
 
 namespace segacil::cpu {
 namespace {
@@ -15,6 +16,7 @@ template <class Isa>
 constexpr Kernels make_kernels() {
   Kernels kernels{};
   kernels.shape = {Tile<Isa>::kRows, Tile<Isa>::kColumns, Isa::kByteDot ? 4 : 2, Isa::kBias};
+  kernels.quantise = quantise_rows;
   kernels.pack = pack_strip<Isa>;
   kernels.prepare = prepare_strip<Isa>;
   kernels.gram = gram_block<Isa>;

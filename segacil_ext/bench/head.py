@@ -1,7 +1,7 @@
 """The head beside its peers: a whole step, a small step with its weights, and prediction."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import torch
@@ -21,13 +21,16 @@ _CLASSES, _GRID = 21, 33
 # Errors need a solve, and a peer's speed has to be guessed before its turn. Both use a small head.
 _SMALL_WIDTH = 1024
 
+# Each pass over G costs the same, so few rows understate a peer. The leaders get this many more.
+_LONGER = 6
+
 
 @dataclass(frozen=True)
 class Problem:
     width: int
     device: torch.device
     features: int = 256
-    patience: float = 1.5  # seconds. A peer that would take longer gets fewer rows
+    patience: float = 1.2  # seconds. A peer that would take longer gets fewer rows at first
     budget: float = 10  # seconds, for the further rounds of fitting; the rest take a share of it
 
     def __post_init__(self) -> None:
@@ -85,8 +88,12 @@ def fitting(problem: Problem, precisions: tuple[str, ...] = ("int8",)) -> Sectio
         )
         if peer.sum_dtype not in grams:
             grams[peer.sum_dtype] = peer.zeros()
-        work = partial(peer.fit, x[:count], grams[peer.sum_dtype])
-        cases.append(Case(name, work, count, False, *_errors_of_peer(problem, little)))
+        errors = _errors_of_peer(problem, little)
+        brief, longer = (
+            Case(name, partial(peer.fit, rows, grams[peer.sum_dtype]), len(rows), False, *errors)
+            for rows in (x[:count], x[: _LONGER * count])
+        )
+        cases.append(replace(brief, longer=longer))
     for precision in precisions:
         head = problem.head(width, precision)
         for _ in range(2):

@@ -19,6 +19,7 @@ class Case:
     ours: bool = False
     error: float | None = None
     own_error: float | None = None
+    longer: "Case | None" = None  # takes its place if it is among the leaders
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,16 @@ def measure(cases: Sequence[Case], device: torch.device, budget: float) -> list[
     def best_peer() -> float:
         return max(rates[case.name] for case in cases if not case.ours)
 
+    def leads(case: Case) -> bool:
+        return case.ours or rates[case.name] >= _CONTENDING * best_peer()
+
+    cases = [case.longer if case.longer and leads(case) else case for case in cases]
     for _ in range(_MOST_ROUNDS - 1):
-        again = [c for c in cases if c.ours or rates[c.name] >= _CONTENDING * best_peer()]
-        budget -= sum(case.count / rates[case.name] for case in again)
-        if budget < 0:
+        for case in filter(leads, cases):
+            taken = seconds(case.work, device)
+            rates[case.name], budget = max(rates[case.name], case.count / taken), budget - taken
+        if budget <= 0:
             break
-        for case in again:
-            rates[case.name] = max(rates[case.name], case.count / seconds(case.work, device))
     return [
         Line(
             c.name,

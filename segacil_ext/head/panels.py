@@ -9,6 +9,7 @@ from segacil_ext import ops
 from segacil_ext.head import memory, triangle
 from segacil_ext.head.change import Change
 from segacil_ext.head.inputs import IGNORED, as_rows, labelled_rows
+from segacil_ext.head.projection import sum_dtype
 from segacil_ext.head.sums import Sums, widen
 from segacil_ext.ops.blocks import PANEL_ROWS, panel_rows, spans
 from segacil_ext.ops.checks import labels_in_range
@@ -106,25 +107,33 @@ class Panels:
 
     def _begin(self) -> tuple[Change, Tensor | None]:
         """A change with no classes yet, and the matrix that its first panel adds to."""
-        empty, onto = Sums.empty(self._projection), self._onto
+        projection, onto = self._projection, self._onto
+        width, dtype = projection.shape[1], sum_dtype(projection)
+        rest = (
+            projection.new_zeros(width, 0, dtype=dtype),
+            projection.new_zeros(0, dtype=torch.int64),
+        )
         if not self._in_bytes:
-            return Change(((empty.gram, 1),), empty.cross, empty.counts), None
-        gram = self._spare.take(len(empty.gram))
+            return Change(((triangle.zeros(width, dtype, projection.device), 1),), *rest), None
+        gram = self._spare.take(width)
         if onto is None or not onto.classes:
-            return Change(((gram, 1),), empty.cross, empty.counts), empty.gram
-        return Change(((gram, 1), (onto.gram, -1)), empty.cross, empty.counts), onto.gram
+            return Change(((gram, 1),), *rest), triangle.zeros(width, dtype, projection.device)
+        return Change(((gram, 1), (onto.gram, -1)), *rest), onto.gram
 
 
 def _quantised_rows(features: Tensor, labels: Tensor, most: int) -> Iterator[tuple[Tensor, Tensor]]:
     """`labelled_rows`, as bytes. The kernel reads a map where it lies, which torch does slowly."""
     labels = labels.cpu()
-    if 4 * int((labels != IGNORED).sum()) < labels.numel():  # such as scribbles
+    labelled = int((labels != IGNORED).count_nonzero())
+    if 4 * labelled < labels.numel():  # such as scribbles
         yield from ((ops.quantise(x), y) for x, y in labelled_rows(features, labels, most))
         return
     cells = features.shape[2:].numel()
     for images in spans(len(features), 1 if cells >= most // 8 else max(1, most // max(1, cells))):
         rows, own = as_rows(features[images]), labels[images].flatten()
         for some in spans(len(rows), most):
-            levels, kept = ops.quantise(rows[some]), (own[some] != IGNORED).nonzero()[:, 0]
-            if len(kept):
-                yield levels if len(kept) == len(levels) else levels[kept], own[some][kept]
+            levels = ops.quantise(rows[some])
+            if labelled == labels.numel():
+                yield levels, own[some].clone()
+            elif len(kept := (own[some] != IGNORED).nonzero()[:, 0]):
+                yield levels.index_select(0, kept), own[some][kept]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from segacil_ext.ops import checks, native, reference
-from segacil_ext.ops.blocks import FLOAT64_PANEL_ROWS, PANEL_ROWS, spans
+from segacil_ext.ops.blocks import FLOAT64_PANEL_ROWS, PANEL_ROWS, panel_rows, spans
 
 module = native.load("cpu")
 INSTRUCTION_SETS: tuple[str, ...] = tuple(module.instruction_sets())
@@ -52,7 +52,7 @@ def accumulate(
         _accumulate_float64(features, labels, projection, gram, cross)
         return
     classes = cross.shape[1]
-    for rows in spans(len(features), PANEL_ROWS):
+    for rows in spans(len(features), panel_rows(projection, projection.device)):
         operands = _operands(features[rows], projection)
         source = gram if start is None or rows.start else start
         sums = source.data_ptr(), gram.data_ptr(), cross.data_ptr()

@@ -35,7 +35,7 @@ def test_workers_end_with_the_sums_of_one(workers, size, precision):
     alone = sums(fitted(*first, *second, precision=precision))
     for results in workers[:size]:
         pooled, learned = results[size, precision]
-        assert learned == [2130, 14, 0]
+        assert learned == [4230, 14, 0]
         assert same(pooled, workers[0][size, precision][0])
         if precision == "int8":
             assert same(pooled, alone)

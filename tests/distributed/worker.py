@@ -17,7 +17,7 @@ from tests.support import Patches, rows, sums
 def steps():
     """Two steps of three batches. The last batch is empty, and only the first has class 6."""
     first, second = (
-        [rows(2100, seed=1), rows(30, seed=2), rows(0)],
+        [rows(4200, seed=1), rows(30, seed=2), rows(0)],
         [rows(9, classes=7), rows(5), rows(0)],
     )
     return first, second

@@ -44,7 +44,7 @@ BAD = {
 def test_a_bad_batch_late_in_a_stream_changes_nothing(precision, method, message):
     head = fitted(rows(50), precision=precision, method=method)
     with unchanged(head), pytest.raises((TypeError, ValueError), match=message):
-        sx.fit_step(head, [rows(2100, classes=9), BAD[message]], method=method)
+        sx.fit_step(head, [rows(4200, classes=9), BAD[message]], method=method)
     sx.fit_step(head, X, Y, method=method)
     expected = fitted(rows(50), (X, Y), precision=precision)
     assert relative_error(head.weight, expected.weight) < 1e-6

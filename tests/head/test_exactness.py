@@ -160,7 +160,7 @@ def test_autocast_and_tf32_change_nothing(precision, method, dtype):
 
 
 def test_steps_from_several_threads_are_all_kept(method):
-    head, batches = sx.AnalyticHead(12, 70), [rows(2100, seed=seed) for seed in range(3)]
+    head, batches = sx.AnalyticHead(12, 70), [rows(4200, seed=seed) for seed in range(3)]
     everyone = threading.Barrier(3, timeout=60)
 
     def stream(batch):

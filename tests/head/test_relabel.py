@@ -6,7 +6,7 @@ from tests.support import fitted, relative_error, rows, same, sums, unchanged
 
 
 def test_relabelling_equals_learning_the_new_labels(precision, method):
-    features, labels = rows(2500, classes=6)
+    features, labels = rows(4500, classes=6)
     labels[::7] = 255
     old = labels * ((labels < 3) | (labels == 255))
     head = fitted((features, old), precision=precision, method=method)

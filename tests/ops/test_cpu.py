@@ -55,7 +55,7 @@ def test_any_shape_and_dtype(count, size, width, classes, dtype, seed):
 
 
 @pytest.mark.parametrize(
-    ("count", "size", "width"), [(2051, 9, 601), (8200, 5, 33), (19, 1501, 65)]
+    ("count", "size", "width"), [(4099, 9, 601), (8200, 5, 33), (19, 1501, 65)]
 )
 def test_several_panels_blocks_and_long_rows(count, size, width):
     check(rows(count, size)[0], draw(size, width))
@@ -113,7 +113,7 @@ def test_bytes_that_are_not_quantised_rows_count_as_any_other_numbers():
     check(features, draw(12, 40))
 
 
-@pytest.mark.parametrize(("count", "width"), [(0, 9), (5, 70), (2100, 130)])
+@pytest.mark.parametrize(("count", "width"), [(0, 9), (5, 70), (4200, 130)])
 def test_a_sum_may_start_from_another_matrix(precision, count, width):
     features, labels = torch.randint(-9, 10, (count, 7)).float(), torch.randint(3, (count,))
     matrix = draw(7, width).to(getattr(torch, precision))

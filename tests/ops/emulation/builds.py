@@ -15,7 +15,7 @@ from tests.support import ROOT
 
 HERE = Path(__file__).parent
 SOURCES = ROOT / "csrc/cpu"
-PARTS = "buffer", "operands", "operators", "quantise", "transformer"
+PARTS = "buffer", "operands", "operators", "transformer"
 COMMON = [HERE / "driver.cpp", *(SOURCES / f"{name}.cpp" for name in PARTS)]
 OPTIONS = ["-std=c++17", "-ffp-contract=off", f"-I{SOURCES}"]
 HOST = shlex.split(os.environ.get("CXX", "c++"))

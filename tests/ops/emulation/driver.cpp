@@ -72,7 +72,7 @@ void serve_head(const Machine& machine, const Call& call) {
   const Features x{values, Dtype(dtype), rows, size, row_stride, stride};
   if (call.what == kQuantise) {
     const Array levels;
-    quantise(x, machine.threads, levels);
+    quantise(machine, x, levels);
     return levels.send();
   }
   if (call.what == kAccumulateFloat) {
