@@ -10,8 +10,10 @@ from segacil_ext.cli import main
 
 # Each part is the time inside some functions, given by file and name, less that inside others.
 _IMPORTS = [("<frozen importlib._bootstrap>", "_find_and_load")]
-_FEATURES = [("segmenter/model.py", "_features")]
-_ENCODER = [("encoders/base.py", "encode")]
+_FEATURES = [("encoders/cache.py", "__call__")]
+_ENCODER = [("encoders/running.py", "encode")]
+_SUMS = [("head/step.py", name) for name in ("learn", "relabel", "close", "commit")]
+_LEDGER = [("segmenter/ledger.py", name) for name in ("content", "hash_rows", "seal")]
 PARTS = {
     "imports": (_IMPORTS, []),
     "reading the masks' values": ([("layouts/__init__.py", "open_dataset")], []),
@@ -19,10 +21,8 @@ PARTS = {
     "scaling images": ([("preprocessing.py", "__call__")], []),
     "the encoder": (_ENCODER, []),
     "the feature cache": (_FEATURES, _ENCODER),
-    "adding to the sums": (
-        [("head/step.py", "add"), ("head/step.py", "close"), ("head/step.py", "result")],
-        [],
-    ),
+    "adding to the sums": (_SUMS, []),
+    "the ledger": (_LEDGER, []),
     "solving": ([("head/state.py", "solved")], []),
     "scoring": ([("head/scoring.py", "ridge_scores")], []),
     "refinement": ([("refinement.py", "refine")], []),
@@ -46,11 +46,12 @@ if __name__ == "__main__":
         main()
     total, profile = time.perf_counter() - started, pstats.Stats(profiler)
     parts = {
-        n: seconds_in(profile, own) - seconds_in(profile, less) for n, (own, less) in PARTS.items()
+        name: max(0, seconds_in(profile, own) - seconds_in(profile, less))
+        for name, (own, less) in PARTS.items()
     }
     for name, seconds in {
         **parts,
         "the rest": total - sum(parts.values()),
         "in all": total,
     }.items():
-        print(f"{name:<30}{seconds:6.1f} s", file=sys.stderr)
+        print(f"{name:<30}{seconds:7.2f} s", file=sys.stderr)

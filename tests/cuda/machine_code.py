@@ -9,7 +9,7 @@ _TEMPLATE_ARGUMENTS = {"a": "int8", "d": "float64", "Li16E": "16", "Li64E": "64"
 
 
 def binary():
-    require(devices.cuda_build(), "a build with nvcc")
+    require(devices.build_info()["cuda"], "a build with nvcc")
     return devices._module().__file__
 
 

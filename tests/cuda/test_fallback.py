@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from segacil_ext import ops
 from segacil_ext.head import projection
 from segacil_ext.ops import devices, fallback, reference, trial
 from tests.cuda.targets import RunnerKernels
@@ -70,7 +69,7 @@ def assert_falls_back(cause, to=fallback):
     with pytest.warns(RuntimeWarning, match=cause) as caught:
         assert [devices.backend(GPU), devices.backend(GPU)] == [to, to]
     assert len(caught) == 1
-    description = ops.describe_devices()["cuda:0 (Pretended)"]
+    description = devices.describe_devices()["cuda:0 (Pretended)"]
     assert description.startswith("plain torch: ")
     assert cause in description
 
@@ -82,7 +81,7 @@ def test_kernels_that_pass_are_used_in_silence_and_tried_once(machine):
         assert devices.backend(GPU) is machine.kernels
     assert torch.equal(torch.get_rng_state(), state)
     machine.kernels.accumulate = raising(AssertionError("a second trial"))
-    assert ops.describe_devices()["cuda:0 (Pretended)"] == "CUDA kernels"
+    assert devices.describe_devices()["cuda:0 (Pretended)"] == "CUDA kernels"
 
 
 @pytest.mark.parametrize(
@@ -125,7 +124,7 @@ def test_an_old_driver(machine):
 def test_a_build_without_kernels_or_with_stale_ones(machine, monkeypatch, error, cause):
     monkeypatch.setattr(devices, "_module", raising(error))
     assert_falls_back(cause)
-    assert ops.build_info()["cuda"] is None
+    assert devices.build_info()["cuda"] is None
 
 
 def test_a_gpu_without_int8_products_takes_the_reference(machine, monkeypatch):
@@ -136,6 +135,6 @@ def test_a_gpu_without_int8_products_takes_the_reference(machine, monkeypatch):
 
 def test_a_full_gpu_is_tried_again(machine):
     machine.kernels.accumulate = raising(torch.OutOfMemoryError("out of memory"))
-    assert ops.describe_devices()["cuda:0"] == "not usable now: out of memory"
+    assert devices.describe_devices()["cuda:0"] == "not usable now: out of memory"
     del machine.kernels.accumulate
     assert devices.backend(GPU) is machine.kernels

@@ -16,17 +16,23 @@ from segacil_ext.segmenter import combining
 from segacil_ext.settings import TrainingSettings
 from segacil_ext.team import Team
 from tests import folders
-from tests.support import relative_error, sums
+from tests.support import relative_error, same, sums
 
 HERE = Path(__file__).parent
 NAMES = ["background", "café", "tree"]
 SCORES = [1.119, -0.005, 0.057]  # of one pixel, when the models were saved
+SCORES_2 = [1.06, 0.002, -0.011]
 ROWS = torch.arange(30.0).view(10, 3) % 7 - 3, torch.arange(10) % 3
 
 
 def scene():
     image, truth = map(torch.from_numpy, folders.scene(0, ["background", "car", "tree"]))
     return image.permute(2, 0, 1), truth
+
+
+def unscaled(picture):
+    """At 294 x 392, which DINOv2 takes as it is."""
+    return picture[..., ::8, ::8].repeat_interleave(49, -2).repeat_interleave(49, -1)
 
 
 def publish(cache):
@@ -99,3 +105,49 @@ def test_a_checkpoint_of_version_1(tmp_path):
     assert training._epoch == 3
     assert (encoder.backbone.conv1.weight == 2).all()
     assert (training._optimiser.state[encoder.decoder[1].weight]["momentum_buffer"] == 4).all()
+
+
+def test_a_model_of_version_1_stays_float32_and_keeps_a_ledger_from_now_on(hub, tmp_path):
+    publish(hub)
+    model, (image, truth) = sx.Segmenter.load(HERE / "model-1.safetensors"), scene()
+    before, scores = sums(model.head), model(image[None])
+    model.save(tmp_path / "model")
+    model = sx.Segmenter.load(tmp_path / "model")
+    assert model.encoder.precision == "float32"
+    assert torch.equal(model(image[None]), scores)
+    with pytest.raises(ValueError, match="before there was a ledger"):
+        model.forget(image)
+    sx.fit_step(model, [image.flip(2)], [truth.flip(1)])
+    model.forget(image.flip(2))
+    assert same(sums(model.head), before)
+
+
+def test_a_head_of_version_2():
+    loaded = sx.AnalyticHead.load(HERE / "head-2.safetensors")
+    fresh = sx.AnalyticHead(3, 8, 2.0, seed=5, ignore_index=None, constant=0.5)
+    sx.fit_step(fresh, *ROWS)
+    assert repr(loaded) == repr(fresh)
+    assert same(sums(loaded), sums(fresh))
+
+
+@pytest.mark.parametrize("name", ["model", "model-self-contained"])
+def test_a_model_of_version_2(hub, name):
+    publish(hub) if name == "model" else shutil.rmtree(hub)
+    model, (image, truth) = sx.Segmenter.load(HERE / f"{name}-2.safetensors"), scene()
+    assert (model.class_names, model.encoder.precision) == (NAMES, "int8")
+    assert model(image[None])[0, :, 8, 8].tolist() == pytest.approx(SCORES_2, abs=0.02)
+    assert (model.predict(image) == truth).float().mean() > 0.9
+
+
+def test_the_ledger_of_version_2_opens_on_any_machine(hub):
+    """Its images needed no scaling. One was replaced, one forgotten, and a class was joined."""
+    publish(hub)
+    model, (image, _) = sx.Segmenter.load(HERE / "model-2.safetensors"), scene()
+    assert model.forget(unscaled(image)) == 1
+    assert not len(model.head.counts)
+
+
+def test_an_encoder_of_version_2(tmp_path):
+    encoder = sx.load_encoder(unpacked("encoder-2", tmp_path))
+    assert (encoder.output_stride, encoder.trained_on) == (16, ["car"])
+    assert fingerprint(encoder).startswith("160b3aa0")  # as in version 1
