@@ -35,3 +35,16 @@ def test_a_checkout_borrows_the_installed_binary_unless_it_is_stale(checkout):
     assert result.stdout.startswith(f"3 {checkout}"), result.stderr
     (checkout / "csrc/cpu/new.h").touch()
     assert "other C++ sources: run `pip install .`" in python("-c", FIT, **options).stderr
+
+
+def test_the_gpu_check_needs_none_of_the_commands_packages():
+    others = "typer rich matplotlib platformdirs filelock huggingface_hub transformers timm"
+    code = f"""
+import sys, pytest
+sys.modules.update(dict.fromkeys({[*others.split(), "torchvision"]}))
+import benchmarks.gpu.table
+sys.exit(pytest.main(["--collect-only", *sys.argv[1:]]))
+"""
+    files = (f"tests/cuda/test_{name}.py" for name in ("kernels", "head", "gpu"))
+    result = python("-c", code, *files, cwd=ROOT)
+    assert result.returncode == 0, result.stdout + result.stderr

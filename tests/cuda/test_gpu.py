@@ -8,6 +8,9 @@ import torch
 
 import segacil_ext as sx
 from segacil_ext import ops
+from segacil_ext.encoders.dinov2 import DinoV2
+from segacil_ext.encoders.running import encode
+from segacil_ext.encoders.spec import EncoderSpec
 from segacil_ext.head import projection
 from segacil_ext.ops import blocks, devices, fallback, reference, trial
 from tests.support import fitted, relative_error, rows, same, sums
@@ -15,6 +18,27 @@ from tests.support import fitted, relative_error, rows, same, sums
 
 def on_cpu(head):
     return [tensor.cpu() for tensor in sums(head)]
+
+
+def waits_of(work):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            work()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    return sum("called a synchronizing" in str(warning.message) for warning in caught)
+
+
+def dinov2(precision):
+    """A small, random one, which needs neither transformers nor a download."""
+    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_ratio": 2}
+    sizes |= {"image_size": 70, "patch_size": 14, "layer_norm_eps": 1e-6}
+    encoder = DinoV2(EncoderSpec("dinov2", "small", sizes, 64, precision)).requires_grad_(False)
+    for parameter in encoder.parameters():
+        parameter.normal_(std=0.2)
+    return encoder
 
 
 def test_the_full_size_equals_the_reference(gpu, precision):
@@ -58,14 +82,7 @@ def test_more_panels_do_not_wait_more(gpu, monkeypatch, precision, method):
     def waits(count):
         head = sx.AnalyticHead(12, 70, precision=precision).to(gpu)
         batch = [tensor.to(gpu) for tensor in rows(count)]
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            torch.cuda.set_sync_debug_mode("warn")
-            try:
-                sx.fit_step(head, *batch, method=method)
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
-        return sum("called a synchronizing" in str(warning.message) for warning in caught)
+        return waits_of(lambda: sx.fit_step(head, *batch, method=method))
 
     waits(200)
     assert 0 < waits(200) == waits(2000)
@@ -90,3 +107,25 @@ def test_a_gpu_head_takes_batches_from_a_reused_pinned_buffer(gpu):
 
 def test_the_fallback_is_right_here_too(gpu):
     assert trial.first_mismatch(fallback, gpu) is None
+
+
+def test_the_int8_encoder_gives_the_cpus_bits(gpu):
+    encoder, images = dinov2("int8"), list(torch.randint(256, (2, 3, 140, 182), dtype=torch.uint8))
+    expected = encode(encoder, images)
+    assert same((features.cpu() for features in encode(encoder.to(gpu), images)), expected)
+
+
+def test_bfloat16_features_do_not_depend_on_their_batch(gpu):
+    encoder, images = dinov2("bfloat16").to(gpu), list(torch.rand(20, 3, 140, 182))
+    assert same(encode(encoder, images), (encode(encoder, [image])[0] for image in images))
+
+
+def test_more_images_in_a_group_do_not_wait_more(gpu):
+    model = sx.Segmenter(dinov2("bfloat16"), sx.AnalyticHead(64, 128), ["background", "a"]).to(gpu)
+
+    def waits(count):
+        images = torch.randint(256, (count, 3, 28, 42), dtype=torch.uint8)
+        return waits_of(lambda: sx.fit_step(model, images, images[:, 0] // 128))
+
+    waits(2), waits(2)
+    assert 0 < waits(2) == waits(40)
