@@ -41,6 +41,7 @@ def variants(problem: head.Problem) -> Section:
         with threads(1):
             whole()
 
+    in_float64 = problem.head(problem.width, "float64")
     singly = list(zip(maps.split(1), masks.split(1), strict=True))
     new_heads = [problem.head(problem.width) for _ in range(20)]
     rows, image = masks.numel(), masks[0].numel()
@@ -51,10 +52,11 @@ def variants(problem: head.Problem) -> Section:
         ours("a new head's first step", lambda: sx.fit_step(new_heads.pop(), maps, masks), rows),
         ours("a step of one image", partial(sx.fit_step, model, *singly[0]), image),
         ours("a step of one row", partial(sx.fit_step, model, *(t[:1] for t in problem.rows)), 1),
+        ours("float64", partial(sx.fit_step, in_float64, maps[:4], masks[:4]), 4 * image),
         ours("one thread", on_one_thread, rows),
         *(ours(f"{n} kernels", partial(with_kernels, n), 2 * image) for n in INSTRUCTION_SETS[1:]),
     ]
-    return Section("variants", "`fit_step`, int8", "rows", measure(cases, CPU, problem.budget))
+    return Section("variants", "`fit_step`", "rows", measure(cases, CPU, problem.budget))
 
 
 def recursion(problem: head.Problem) -> Section:
@@ -74,7 +76,7 @@ def recursion(problem: head.Problem) -> Section:
 def main() -> None:
     print(describe(CPU), end="\n\n")
     paper = head.Problem(8192, CPU, patience=6, budget=60)
-    fitted = head.fitting(paper, ("float64", "int8"))
+    fitted = head.fitting(paper)
     show(fitted)
     if peak := machine.integer_peak(torch.get_num_threads()):
         products = fitted.lines[-1].rate * paper.width * (2 * paper.features + paper.width + 1) / 2

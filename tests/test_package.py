@@ -46,5 +46,7 @@ import benchmarks.gpu.table
 sys.exit(pytest.main(["--collect-only", *sys.argv[1:]]))
 """
     files = (f"tests/cuda/test_{name}.py" for name in ("kernels", "head", "gpu"))
-    result = python("-c", code, *files, cwd=ROOT)
+    result = python(
+        "-c", code, *files, cwd=ROOT, env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    )
     assert result.returncode == 0, result.stdout + result.stderr

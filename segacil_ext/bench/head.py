@@ -30,8 +30,8 @@ class Problem:
     width: int
     device: torch.device
     features: int = 256
-    patience: float = 1.2  # seconds. A peer that would take longer gets fewer rows at first
-    budget: float = 10  # seconds, for the further rounds of fitting; the rest take a share of it
+    patience: float = 1  # seconds. A peer that would take longer gets fewer rows at first
+    budget: float = 8  # seconds, for the further rounds of fitting; the rest take a share of it
 
     def __post_init__(self) -> None:
         memory.require(48 * self.width**2, self.device, f"a benchmark at width {self.width}")

@@ -9,6 +9,7 @@ from torch import Tensor
 
 _MOST_ROUNDS = 20
 _CONTENDING = 0.6  # a peer with this share of the best one's rate is timed again
+_BRIEF = 0.8  # seconds; and so is any case that takes no longer
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
 
 
 def measure(cases: Sequence[Case], device: torch.device, budget: float) -> list[Line]:
-    """Every case runs once. Ours and the leading peers run again for about `budget` seconds."""
+    """Every case runs once. Ours, the leading and the brief go on for about `budget` seconds."""
     rates = {case.name: case.count / seconds(case.work, device) for case in cases}
 
     def best_peer() -> float:
@@ -62,7 +63,7 @@ def measure(cases: Sequence[Case], device: torch.device, budget: float) -> list[
 
     cases = [case.longer if case.longer and leads(case) else case for case in cases]
     for _ in range(_MOST_ROUNDS - 1):
-        for case in filter(leads, cases):
+        for case in [c for c in cases if leads(c) or c.count < _BRIEF * rates[c.name]]:
             taken = seconds(case.work, device)
             rates[case.name], budget = max(rates[case.name], case.count / taken), budget - taken
         if budget <= 0:

@@ -118,8 +118,8 @@ class _Block(nn.Module):
         )
         mixed = scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
         x = x + attention.o_proj(mixed) * self.layer_scale1.lambda1
-        change: Tensor = self.mlp.fc2(gelu(self.mlp.fc1(self.norm2(x))))
-        return x + change * self.get_parameter("layer_scale2.lambda1")
+        change = self.mlp.fc2(gelu(self.mlp.fc1(self.norm2(x))))
+        return torch.add(x, change * self.layer_scale2.lambda1)
 
 
 class _Network(nn.Module):
