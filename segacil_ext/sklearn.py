@@ -19,10 +19,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["AnalyticClassifier"]
 
-# A ridge score is about 1 for the right class and 0 for the rest. With this much more for its own
-# class, and the logarithm of their number, a clear case gets a probability of 0.98.
-_SHARPNESS = 4
-
 
 class AnalyticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A ridge classifier on a random ReLU expansion, whose `partial_fit` equals `fit` exactly.
@@ -90,9 +86,7 @@ class AnalyticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """A softmax of the scores. It orders them, and is not calibrated."""
-        scores = self._scores(X)
-        sharpness = _SHARPNESS + np.log(max(1, scores.shape[1] - 1))
-        return np.asarray((scores * sharpness).softmax(1).numpy())
+        return np.asarray((self._scores(X) * self.head_.sharpness()).softmax(1).numpy())
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "head_")

@@ -6,7 +6,10 @@ from typing import Annotated
 import typer
 
 from segacil_ext.cli import options, output
-from segacil_ext.settings import LEARN_ENCODER, LearnSettings
+from segacil_ext.cli.scores import show_scores
+from segacil_ext.settings import LEARN_ENCODER, LearnSettings, real
+
+_LARGEST_PIXEL = 1e100  # its square has to be finite
 
 Data = Annotated[
     Path,
@@ -104,25 +107,36 @@ def predict(
     images: Images,
     out: Annotated[Path, typer.Option(help="The folder for the masks.", show_default=False)],
     overlays: Annotated[bool, typer.Option(help="Also write tinted images with a legend.")] = True,
+    confidence: Annotated[
+        bool, typer.Option("--confidence", help="Also write a grey map of how sure each pixel is.")
+    ] = False,
+    pixel_size: Annotated[
+        float | None, typer.Option(help="A pixel's side, in your unit. It adds areas to areas.csv.")
+    ] = None,
     balance: options.OtherBalance = None,
     device: options.Device = None,
 ) -> None:
-    """Write a palette PNG of class ids for each image."""
-    from segacil_ext.workflows import predict
+    """Write a palette PNG of class ids for each image, and a table of the classes' areas."""
+    if pixel_size is not None:
+        real("the pixel size", pixel_size, _LARGEST_PIXEL, positive=True)
+
+    from segacil_ext.workflows import areas, predict
     from segacil_ext.workflows.devices import choose_device
     from segacil_ext.workflows.model_file import open_to_predict
 
-    jobs = predict.plan(images, out, overlays=overlays)
+    jobs = predict.plan(images, out, overlays=overlays, confidence=confidence)
     segmenter = open_to_predict(model, choose_device(device), balance)
     for job in jobs:
         if job.mask.stem != job.image.stem:
             output.note(f"Another image has the stem of {job.image}, so its mask is {job.mask}")
-    problems = predict.predict(segmenter, jobs, output.ConsoleProgress())
-    for problem in problems:
+    progress = output.ConsoleProgress()
+    outcome = predict.predict(segmenter, jobs, progress)
+    for problem in outcome.problems:
         output.show_error(problem)
-    if written := len(jobs) - len(problems):
-        output.show(f"Wrote {output.count(written, 'mask')} to {out}")
-    raise typer.Exit(bool(problems))
+    if outcome.pixels:
+        table = areas.write_areas(out, outcome.pixels, segmenter.class_names, pixel_size, progress)
+        output.show(f"Wrote {output.count(len(outcome.pixels), 'mask')} to {out}, and {table.name}")
+    raise typer.Exit(bool(outcome.problems))
 
 
 def evaluate(
@@ -133,18 +147,14 @@ def evaluate(
     balance: options.OtherBalance = None,
     device: options.Device = None,
 ) -> None:
-    """Score MODEL on a labelled folder: IoU for each class, and their mean."""
+    """Score MODEL on a labelled folder: each class, its confusions, and the worst images."""
     from segacil_ext.data.folder import Folder
     from segacil_ext.workflows.devices import choose_device
     from segacil_ext.workflows.model_file import open_to_predict
 
     segmenter = open_to_predict(model, choose_device(device), balance)
     scores = segmenter.evaluate(Folder(data, split, output.ConsoleProgress()))
-    if json:
-        return output.show_json(scores)
-    rows = [(name, output.percentage(score)) for name, score in scores["iou"].items()]
-    output.show_table(("class", "IoU"), rows, text=1)
-    return output.show(f"mIoU {output.percentage(scores['miou']['all'])}")
+    (output.show_json if json else show_scores)(scores)
 
 
 def check(

@@ -202,7 +202,7 @@ class Run:
         own = self._team.part(self._val.dataset.samples)
         pairs = self._progress.read(self._read, own, f"{label}: evaluating")
         for (_, mask), predicted in model.predict_each(pairs):
-            confusion.add(step.evaluation_mask(mask), predicted)
+            confusion.add(step.evaluation_mask(mask), predicted.mask)
         confusion.matrix = self._team.add_up(confusion.matrix)
         old = self._steps[0].seen
         groups = {"old": old, "new": step.seen[len(old) :], "all": step.seen}

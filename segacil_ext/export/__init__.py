@@ -50,7 +50,7 @@ def _checked_agreement(model: Segmenter, graph: bytes) -> float:
         image = interpolate(blotches, size, mode="nearest")[0]
         mask, scores = map(torch.from_numpy, session.run(None, {"image": image.numpy()}))
         cells = model.featuriser.cells([image])
-        equal += int((mask == decoder.masks(cells, [image])[0]).sum())
+        equal += int((mask == decoder.predictions(cells, [image])[0].mask).sum())
         pixels += mask.numel()
         # These images may be all background, so the scores have to agree as well.
         (own,), learned = decoder.grid_scores(cells), model.head.counts > 0

@@ -14,7 +14,7 @@ from segacil_ext.fit import Method
 from segacil_ext.head import inputs, memory, projection, ridge, triangle
 from segacil_ext.head.base import Head
 from segacil_ext.head.change import Change
-from segacil_ext.head.scoring import ScoringHead, ridge_scores
+from segacil_ext.head.scoring import ScoringHead, ridge_scores, ridge_sharpness
 from segacil_ext.head.state import State
 from segacil_ext.head.step import AnalyticStep
 from segacil_ext.head.sums import Sums
@@ -202,6 +202,9 @@ class AnalyticHead(Head):
 
     def own_scores(self) -> Tensor:
         return self._state.own_scores()
+
+    def sharpness(self) -> float:
+        return ridge_sharpness(self.counts)
 
     def adjust(self, *, balance: float | None = None, gamma: float | None = None) -> None:
         if balance is not None:

@@ -186,6 +186,10 @@ class Head(Learner):
         """Each class's mean plain score on its own rows, if the scores estimate probabilities."""
         return None
 
+    def sharpness(self) -> float:
+        """What turns the scores into logits."""
+        return 1.0
+
     def adjust(self, *, balance: float | None = None, gamma: float | None = None) -> None:
         """Sets what needs no refitting. None leaves a value as it is."""
         if balance is not None or gamma is not None:

@@ -1,5 +1,6 @@
 """Scores from solved weights, and `ScoringHead`, which has nothing but those."""
 
+import math
 from typing import Any, NoReturn
 
 import torch
@@ -12,6 +13,8 @@ from segacil_ext.head.base import NEVER, Head, require_classes, shaped_scores
 from segacil_ext.ops import reference
 from segacil_ext.settings import real
 
+_SHARPNESS = 4
+
 _NO_SUMS = (
     "this is a predict-only model, which has no sums; use the model that it was exported from"
 )
@@ -23,6 +26,12 @@ def balance_factors(counts: Tensor, balance: float) -> Tensor:
     return counts.new_tensor(
         [(max(rows) / max(n, 1)) ** balance for n in rows], dtype=torch.float64
     )
+
+
+def ridge_sharpness(counts: Tensor) -> float:
+    """A ridge score is about 1 for the right class and 0 for the rest. The logarithm gives such a
+    clear case the same probability, however many classes there are."""
+    return _SHARPNESS + math.log(max(1, int(counts.count_nonzero()) - 1))
 
 
 def ridge_scores(
@@ -72,6 +81,9 @@ class ScoringHead(Head):
 
     def own_scores(self) -> Tensor:
         return self._held["own_scores"]
+
+    def sharpness(self) -> float:
+        return ridge_sharpness(self.counts)
 
     def adjust(self, *, balance: float | None = None, gamma: float | None = None) -> None:
         if gamma is not None:

@@ -1,14 +1,19 @@
 """From rows to scores, and from scores to masks."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from segacil_ext.features import Cells
 from segacil_ext.head.base import Head
-from segacil_ext.segmenter import calibration, refinement
-from segacil_ext.segmenter.upsampling import best_classes
+from segacil_ext.segmenter import calibration, refinement, upsampling
+
+
+class Prediction(NamedTuple):
+    mask: Tensor  # (H, W) int16 class ids
+    confidence: Tensor | None  # (H, W) uint8: 255 times the probability of each pixel's class
 
 
 class Decoder:
@@ -16,6 +21,7 @@ class Decoder:
 
     def __init__(self, head: Head, images: Sequence[int], *, calibrate: bool, refine: bool) -> None:
         self._head, self.refine = head, refine
+        self._sharpness = head.sharpness()
         own_scores = head.own_scores() if calibrate else None
         ones = torch.ones_like(head.counts, dtype=torch.float64)
         self._gains = self._few_image_gains = ones
@@ -41,9 +47,21 @@ class Decoder:
         maps = [part.unflatten(0, grid).movedim(-1, 0) for part, grid in parts]
         return list(map(refinement.refine, maps, cells.seen)) if self.refine else maps
 
-    def masks(self, cells: Cells, images: Sequence[Tensor]) -> list[Tensor]:
-        """Int16 class ids, at each image's size and on its device."""
-        pairs = zip(self.grid_scores(cells), images, strict=True)
-        masks = [best_classes(scores, *image.shape[1:]) for scores, image in pairs]
+    def predictions(
+        self, cells: Cells, images: Sequence[Tensor], *, confidence: bool = False
+    ) -> list[Prediction]:
+        """At each image's size, and on its device."""
+        made = []
+        for scores, image in zip(self.grid_scores(cells), images, strict=True):
+            size = image.shape[1], image.shape[2]
+            sure = upsampling.confidence(self.logits(scores), *size) if confidence else None
+            made.append((upsampling.best_classes(scores, *size), sure, image.device))
         # Only now, with the whole group queued, is a GPU waited for.
-        return [mask.to(image.device) for mask, image in zip(masks, images, strict=True)]
+        return [
+            Prediction(mask.to(device), None if sure is None else sure.to(device))
+            for mask, sure, device in made
+        ]
+
+    def logits(self, scores: Tensor) -> Tensor:
+        """From `grid_scores`. Their softmax is the classes' probabilities."""
+        return scores * self._sharpness

@@ -13,6 +13,8 @@ from segacil_ext.segmenter.metrics import Confusion
 if TYPE_CHECKING:
     from segacil_ext.segmenter.model import Segmenter
 
+_WORST = 5  # images
+
 
 def evaluate(model: "Segmenter", folder: Folder) -> dict[str, Any]:
     """Classes are matched by name. What the folder does not list, it has called background."""
@@ -35,12 +37,17 @@ def evaluate(model: "Segmenter", folder: Folder) -> dict[str, Any]:
     truth = torch.tensor([*ids, *[VOID] * (VOID + 1 - len(ids))], dtype=torch.uint8)
     scored = sorted(set(ids) - {VOID})
     seen_as = torch.tensor([c if c in scored else BACKGROUND for c in range(len(names))]).byte()
-    confusion = Confusion(len(names), VOID)
+    confusion, by_image = Confusion(len(names), VOID), []
     pairs = folder.progress.read(Sample.read, dataset.samples, "Evaluating")
-    for (_, mask), predicted in model.predict_each(pairs):
-        confusion.add(truth[mask.int()], seen_as[predicted.int()])
+    for ((_, mask), predicted), sample in zip(
+        model.predict_each(pairs), dataset.samples, strict=True
+    ):
+        own = Confusion(len(names), VOID)
+        own.add(truth[mask.int()], seen_as[predicted.mask.int()])
+        confusion.matrix += own.matrix
+        if (miou := own.mean_iou(scored)) is not None:
+            by_image.append((miou, str(sample.image)))
 
-    iou = confusion.iou()
     later = {name for step in model.history.steps[1:] for name in step.added}
     groups = {
         "old": [label for label in scored if names[label] not in later],
@@ -49,7 +56,12 @@ def evaluate(model: "Segmenter", folder: Folder) -> dict[str, Any]:
     }
     return {
         "miou": {name: confusion.mean_iou(classes) for name, classes in groups.items()},
-        "iou": {name: iou[label] for label, name in enumerate(names)},
+        **{
+            measure.__name__: dict(zip(names, measure(), strict=True))
+            for measure in (confusion.iou, confusion.dice, confusion.precision, confusion.recall)
+        },
+        "confusion": {"classes": list(names), "pixels": confusion.matrix.tolist()},
+        "worst_images": [{"image": path, "miou": miou} for miou, path in sorted(by_image)[:_WORST]],
         "images": len(dataset.samples),
         "ignored_classes": unknown,
     }

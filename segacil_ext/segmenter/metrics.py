@@ -1,4 +1,4 @@
-"""Intersection over union, from one confusion matrix over a whole set."""
+"""Each class's scores in percent, from one confusion matrix. One that is undefined is None."""
 
 from collections.abc import Iterable
 from statistics import fmean
@@ -27,13 +27,24 @@ class Confusion:
             self.matrix += counts[:-1].view(classes, classes).cpu()
 
     def iou(self) -> list[float | None]:
-        """Percentages. A class that is in neither truth nor prediction has None."""
         hits = self.matrix.diagonal()
-        unions = self.matrix.sum(0) + self.matrix.sum(1) - hits
-        pairs = zip(hits.tolist(), unions.tolist(), strict=True)
-        return [100 * hit / union if union else None for hit, union in pairs]
+        return _percent(hits, self.matrix.sum(0) + self.matrix.sum(1) - hits)
+
+    def dice(self) -> list[float | None]:
+        return _percent(2 * self.matrix.diagonal(), self.matrix.sum(0) + self.matrix.sum(1))
+
+    def precision(self) -> list[float | None]:
+        return _percent(self.matrix.diagonal(), self.matrix.sum(0))
+
+    def recall(self) -> list[float | None]:
+        return _percent(self.matrix.diagonal(), self.matrix.sum(1))
 
     def mean_iou(self, classes: Iterable[int]) -> float | None:
         iou = self.iou()
         scores = [score for label in classes if (score := iou[label]) is not None]
         return fmean(scores) if scores else None
+
+
+def _percent(parts: Tensor, wholes: Tensor) -> list[float | None]:
+    pairs = zip(parts.tolist(), wholes.tolist(), strict=True)
+    return [100 * part / whole if whole else None for part, whole in pairs]

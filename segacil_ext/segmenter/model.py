@@ -22,16 +22,16 @@ from segacil_ext.features import Featuriser
 from segacil_ext.files.atomic import StrPath
 from segacil_ext.fit import Batches, Learner, Method, StepReport
 from segacil_ext.head import AnalyticHead
-from segacil_ext.head.base import Head, require_classes
+from segacil_ext.head.base import NEVER, Head, require_classes
 from segacil_ext.segmenter import evaluation, inputs, storage
 from segacil_ext.segmenter.classes import ClassTable, check_names
-from segacil_ext.segmenter.decoder import Decoder
+from segacil_ext.segmenter.decoder import Decoder, Prediction
 from segacil_ext.segmenter.history import History
 from segacil_ext.segmenter.inputs import AnyImage, Example, check_image
 from segacil_ext.segmenter.lesson import Lesson
 from segacil_ext.segmenter.policies import Adding, Forgetting, Replacing, Revisiting
 from segacil_ext.segmenter.pseudo_labels import pseudo_label
-from segacil_ext.segmenter.upsampling import upsample
+from segacil_ext.segmenter.upsampling import probabilities, upsample
 from segacil_ext.settings import ModelSettings
 from segacil_ext.team import Team
 
@@ -129,18 +129,29 @@ class Segmenter(Learner):
 
     def predict(self, image: AnyImage) -> Tensor:
         """The (H, W) class ids of a path, a PIL image, an array or a (3, H, W) tensor."""
-        ((_, mask),) = self.predict_each([(check_image(image), None)])
-        return mask.long()
+        ((_, prediction),) = self.predict_each([(check_image(image), None)])
+        return prediction.mask.long()
 
-    def predict_each(self, items: Iterable[tuple[Tensor, Any]]) -> Iterator[tuple[Any, Tensor]]:
-        """For (image, anything) pairs, each pair and its int16 mask."""
+    def predict_proba(self, image: AnyImage) -> Tensor:
+        """Float32 (classes, H, W), for any image that `predict` takes. A pixel's sum is 1."""
+        pixels, decoder = check_image(image), self.decoder()
+        (scores,) = decoder.grid_scores(self.featuriser.cells([pixels]))
+        unlearned = len(self.class_names) - len(scores)
+        logits = nn.functional.pad(decoder.logits(scores), (0, 0, 0, 0, 0, unlearned), value=NEVER)
+        return probabilities(logits, *pixels.shape[1:]).to(pixels.device)
+
+    def predict_each(
+        self, items: Iterable[tuple[Tensor, Any]], *, confidence: bool = False
+    ) -> Iterator[tuple[Any, Prediction]]:
+        """For (image, anything) pairs, each pair and its prediction."""
         featuriser, decoder = self.featuriser, self.decoder()
         for group in featuriser.groups(items, lambda item: item[0]):
             images = [image for image, _ in group]
-            yield from zip(group, decoder.masks(featuriser.cells(images), images), strict=True)
+            made = decoder.predictions(featuriser.cells(images), images, confidence=confidence)
+            yield from zip(group, made, strict=True)
 
     def evaluate(self, folder: Folder | StrPath) -> dict[str, Any]:
-        """IoU for each class and its means, in percent. A folder's default split is `val`."""
+        """What `segacil evaluate` prints as JSON. A folder's default split is `val`."""
         return evaluation.evaluate(self, as_folder(folder, "val"))
 
     def learn(

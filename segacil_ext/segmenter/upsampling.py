@@ -1,5 +1,7 @@
 """From scores on the feature grid to a class for each pixel (Eq. 3), in a fixed memory."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -22,14 +24,36 @@ def best_classes(scores: Tensor, height: int, width: int) -> Tensor:
     classes = (
         _contenders(scores) if scores.is_cpu else torch.arange(len(scores), device=scores.device)
     )
-    cells = scores[classes].movedim(0, -1).contiguous()
     best = classes.new_empty(height, width, dtype=torch.int16)
-    band = _TILE_SCORES // (len(classes) * max(min(width, _TILE_COLUMNS), cells.shape[1])) + 1
+    for place, tile in _tiles(scores[classes], height, width):
+        best[place] = classes[tile.argmax(-1)]
+    return best
+
+
+def probabilities(logits: Tensor, height: int, width: int) -> Tensor:
+    """The (C, height, width) softmax of the upsampled logits."""
+    full = logits.new_empty(height, width, len(logits))
+    for place, tile in _tiles(logits, height, width):
+        full[place] = tile.softmax(-1)
+    return full.movedim(-1, 0)
+
+
+def confidence(logits: Tensor, height: int, width: int) -> Tensor:
+    """Each pixel's largest probability, from 0 to 255."""
+    levels = logits.new_empty(height, width, dtype=torch.uint8)
+    for place, tile in _tiles(logits, height, width):
+        levels[place] = (tile.softmax(-1).amax(-1) * 255).round()
+    return levels
+
+
+def _tiles(scores: Tensor, height: int, width: int) -> Iterator[tuple[tuple[slice, slice], Tensor]]:
+    """Each tile's place, and its upsampled (rows, columns, C) scores."""
+    cells = scores.movedim(0, -1).contiguous()
+    band = _TILE_SCORES // (len(scores) * max(min(width, _TILE_COLUMNS), cells.shape[1])) + 1
     for rows in spans(height, band):
         strip = _blend(cells, 0, height, rows)
         for columns in spans(width, _TILE_COLUMNS):
-            best[rows, columns] = classes[_blend(strip, 1, width, columns).argmax(-1)]
-    return best
+            yield (rows, columns), _blend(strip, 1, width, columns)
 
 
 def _contenders(scores: Tensor) -> Tensor:

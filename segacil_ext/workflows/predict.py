@@ -1,4 +1,4 @@
-"""Writes a mask and an overlay for each image."""
+"""Writes a mask for each image and, on request, an overlay and a map of confidence."""
 
 import os
 import unicodedata
@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 from torch import Tensor
 
@@ -16,10 +17,10 @@ from segacil_ext.errors import about
 from segacil_ext.files.atomic import real_path, remove_partial_files, writable, write_file
 from segacil_ext.progress import Progress, ahead
 from segacil_ext.segmenter import Segmenter
+from segacil_ext.segmenter.decoder import Prediction
 from segacil_ext.workflows import signatures
 from segacil_ext.workflows.overlay import draw_overlay
 
-_OVERLAYS = "overlays"
 _NOT_OURS = {
     "foreign": "is not an earlier prediction",
     "edited": "has been changed since it was predicted",
@@ -29,11 +30,23 @@ _NOT_OURS = {
 @dataclass(frozen=True)
 class Job:
     image: Path
+    name: str  # the image's, in tables
     mask: Path
     overlay: Path | None
+    confidence: Path | None
+
+    @property
+    def outputs(self) -> list[Path]:
+        return [path for path in (self.mask, self.overlay, self.confidence) if path]
 
 
-def plan(sources: Sequence[Path], out: Path, *, overlays: bool) -> list[Job]:
+@dataclass(frozen=True)
+class Outcome:
+    pixels: dict[str, list[int]]  # of each class, by the image's name
+    problems: list[str]  # what is wrong with each image that has no mask
+
+
+def plan(sources: Sequence[Path], out: Path, *, overlays: bool, confidence: bool) -> list[Job]:
     """Finds the images and names their outputs, or refuses before anything is written."""
     found: dict[Path, tuple[Path, Path]] = {}  # by real path: the image, and its name in a folder
     for source in sources:
@@ -47,23 +60,32 @@ def plan(sources: Sequence[Path], out: Path, *, overlays: bool) -> list[Job]:
         for image, name in named:
             found.setdefault(real_path(image), (image, name))
 
-    stems = _distinct_stems([name for _, name in found.values()])
+    names = [name for _, name in found.values()]
+    uses = Counter(names)
     jobs = [
-        Job(image, out / f"{stem}.png", out / _OVERLAYS / f"{stem}.jpg" if overlays else None)
-        for (image, _), stem in zip(found.values(), stems, strict=True)
+        Job(
+            image,
+            (name if uses[name] == 1 else image).as_posix(),
+            out / f"{stem}.png",
+            out / "overlays" / f"{stem}.jpg" if overlays else None,
+            out / "confidence" / f"{stem}.png" if confidence else None,
+        )
+        for (image, name), stem in zip(found.values(), _distinct_stems(names), strict=True)
     ]
-    for path in (path for job in jobs for path in (job.mask, job.overlay) if path):
+    for path, jobs_with_it in Counter(path for job in jobs for path in job.outputs).items():
         if real_path(path) in found:
             raise about(FileExistsError(f"{path} is an input, and would be overwritten"), "out")
+        if jobs_with_it > 1:
+            raise ValueError(f"{path} would be both a mask and a map; rename the folder confidence")
         _refuse_loss(path)
     return jobs
 
 
-def predict(model: Segmenter, jobs: Sequence[Job], progress: Progress) -> list[str]:
-    """Goes on past images that cannot be read, and returns what is wrong with each."""
+def predict(model: Segmenter, jobs: Sequence[Job], progress: Progress) -> Outcome:
+    """Goes on past images that cannot be read."""
     problems = []
-    colours = palette(model.colours).tobytes()
-    for folder in {path.parent for job in jobs for path in (job.mask, job.overlay) if path}:
+    colours, names = palette(model.colours).tobytes(), model.class_names
+    for folder in {path.parent for job in jobs for path in job.outputs}:
         remove_partial_files(folder)
 
     def readable() -> Iterator[tuple[Tensor, Job]]:
@@ -73,20 +95,26 @@ def predict(model: Segmenter, jobs: Sequence[Job], progress: Progress) -> list[s
             else:
                 yield image, job
 
-    def write(result: tuple[tuple[Tensor, Job], Tensor]) -> None:
-        (image, job), classes = result
-        mask = Image.fromarray(classes.numpy().astype("uint8"))
+    def write(result: tuple[tuple[Tensor, Job], Prediction]) -> tuple[str, list[int]]:
+        (image, job), prediction = result
+        mask = Image.fromarray(prediction.mask.numpy().astype(np.uint8))
         mask.putpalette(colours)
-        _refuse_loss(job.mask, mask)  # again, since a long run leaves time to edit it
-        write_file(job.mask, signatures.signed_mask(mask), durable=False)
+        _write_png(job.mask, mask)
+        if job.confidence and prediction.confidence is not None:
+            _write_png(job.confidence, Image.fromarray(prediction.confidence.numpy()))
         if job.overlay:
-            overlay = draw_overlay(image, mask, model.class_names, model.colours)
+            overlay = draw_overlay(image, mask, names, model.colours)
             _refuse_loss(job.overlay)
             write_file(job.overlay, signatures.signed_overlay(overlay), durable=False)
+        return job.name, mask.histogram()[: len(names)]
 
-    for _ in ahead(write, model.predict_each(readable())):
-        pass
-    return problems
+    predictions = model.predict_each(readable(), confidence=any(job.confidence for job in jobs))
+    return Outcome(dict(ahead(write, predictions)), problems)
+
+
+def _write_png(path: Path, picture: Image.Image) -> None:
+    _refuse_loss(path, picture)  # again, since a long run leaves time to edit it
+    write_file(path, signatures.signed_mask(picture), durable=False)
 
 
 def _refuse_loss(path: Path, mask: Image.Image | None = None) -> None:

@@ -54,7 +54,7 @@ def test_images_with_one_stem_get_a_mask_each(segacil, model, tmp_path):
     )
     widths = {
         str(p.relative_to(tmp_path / "out")): Image.open(p).width
-        for p in (tmp_path / "out").rglob("*.*")
+        for p in (tmp_path / "out").rglob("*.png")
     }
     assert widths == {
         "a-png-2.png": 50,

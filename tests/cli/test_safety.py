@@ -27,7 +27,7 @@ main()
 
 
 def litter(folder):
-    return [path.name for path in folder.rglob(".*") if path.suffix != ".lock"]
+    return [path.name for path in folder.rglob(".*") if path.suffix not in (".lock", ".sha256")]
 
 
 def test_a_full_disk_leaves_the_old_model(model, scooters):
