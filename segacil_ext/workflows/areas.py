@@ -28,7 +28,7 @@ def write_areas(
 ) -> Path:
     """Takes each image's pixels by class. An earlier table's rows of other images stay."""
     rows = list(_rows(pixels, names, pixel_size))
-    with holding(folder / ".areas", progress):
+    with holding(folder / "areas-table", progress):
         path = _own_table(folder)
         done = {row["image"] for row in rows}
         rows[:0] = (row for row in _read(path) if row["image"] not in done)
