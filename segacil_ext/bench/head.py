@@ -93,7 +93,7 @@ def fitting(problem: Problem, precisions: tuple[str, ...] = ("int8",)) -> Sectio
             Case(name, partial(peer.fit, rows, grams[peer.sum_dtype]), len(rows), False, *errors)
             for rows in (x[:count], x[: _LONGER * count])
         )
-        cases.append(replace(brief, longer=longer))
+        cases.append(replace(brief, longer=replace(longer, rest=peer.rest), rest=peer.rest))
     for precision in precisions:
         head = problem.head(width, precision)
         for _ in range(2):

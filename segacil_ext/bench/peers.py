@@ -26,6 +26,7 @@ class Matmuls:
     """`banded` computes only the lower triangle, a band of rows at a time."""
 
     unit = 1.0
+    rest = 0.0  # see `Case`
 
     def __init__(
         self,
@@ -92,6 +93,8 @@ class IntMm(Matmuls):
 class Syrk(Matmuls):
     """BLAS for both products. SciPy's adds to G in place; NumPy finds `syrk` for hᵀh by itself."""
 
+    rest = 0.2  # OpenBLAS has threads of its own
+
     def expand(self, x: Tensor) -> Tensor:
         rows, matrix = x.to(self.matrix.dtype).numpy(), self.matrix.numpy()
         h = _blas("gemm", matrix)(1, matrix.T, rows.T).T if _HAS_SCIPY else rows @ matrix
@@ -119,15 +122,15 @@ def available(device: torch.device) -> dict[str, Maker]:
         f"torch {name}": partial(Matmuls, dtype=dtype, tf32=name == "TF32")
         for name, dtype in floats.items()
     }
-    peers: dict[str, Maker] = {
+    peers: dict[str, Maker] = {}
+    if device.type == "cpu":  # first, so that no quick case follows its rest on cold cores
+        library = "SciPy" if _HAS_SCIPY else "NumPy"
+        peers[f"ssyrk, from {library}"] = partial(Syrk, device=device, dtype=torch.float32)
+    return peers | {
         name + ", banded" * banded: partial(kind, device=device, banded=banded)
         for name, kind in (kinds | {"torch._int_mm": IntMm}).items()
         for banded in (False, True)
     }
-    if device.type == "cpu":
-        library = "SciPy" if _HAS_SCIPY else "NumPy"
-        peers[f"ssyrk, from {library}"] = partial(Syrk, device=device, dtype=torch.float32)
-    return peers
 
 
 def _blas(name: str, like: object) -> Callable[..., np.ndarray]:

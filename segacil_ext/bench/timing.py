@@ -21,6 +21,12 @@ class Case:
     error: float | None = None
     own_error: float | None = None
     longer: "Case | None" = None  # takes its place if it is among the leaders
+    rest: float = 0  # seconds to wait after it, while its library's threads spin
+
+    def timed(self, device: torch.device) -> float:
+        taken = seconds(self.work, device)
+        time.sleep(self.rest)
+        return taken
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
 
 def measure(cases: Sequence[Case], device: torch.device, budget: float) -> list[Line]:
     """Every case runs once. Ours, the leading and the brief go on for about `budget` seconds."""
-    rates = {case.name: case.count / seconds(case.work, device) for case in cases}
+    rates = {case.name: case.count / case.timed(device) for case in cases}
 
     def best_peer() -> float:
         return max(rates[case.name] for case in cases if not case.ours)
@@ -64,7 +70,7 @@ def measure(cases: Sequence[Case], device: torch.device, budget: float) -> list[
     cases = [case.longer if case.longer and leads(case) else case for case in cases]
     for _ in range(_MOST_ROUNDS - 1):
         for case in [c for c in cases if leads(c) or c.count < _BRIEF * rates[c.name]]:
-            taken = seconds(case.work, device)
+            taken = case.timed(device)
             rates[case.name], budget = max(rates[case.name], case.count / taken), budget - taken
         if budget <= 0:
             break
