@@ -20,8 +20,10 @@ from setuptools.errors import CompileError
 ROOT = Path(__file__).parent.resolve()
 fingerprint = runpy.run_path(str(ROOT / "segacil_ext/ops/sources.py"))["fingerprint"]
 
-# The staircase must round alike everywhere, so no contraction into fused multiply-adds.
-FLAGS = ["-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off", "-Wall"]
+# The staircase must round alike everywhere, so no contraction into fused multiply-adds. A square
+# root that has to set errno would keep its loop out of the vectors.
+MATH = ["-ffp-contract=off", "-fno-math-errno"]
+FLAGS = ["-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", *MATH, "-Wall"]
 INSTRUCTION_SETS = runpy.run_path(str(ROOT / "segacil_ext/ops/instruction_sets.py"))["FLAGS"]
 LINK = ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-shared"]
 

@@ -12,7 +12,12 @@ from segacil_ext.errors import about
 PRECISIONS = ("int8", "float64")
 ENCODER_PRECISIONS = ("int8", "bfloat16", "float32")
 SETTINGS = ("sequential", "disjoint", "overlap")
+FEATURES = ("cells", "pixels")
+NO_ENCODER = "none"
 
+MAX_PIXELS = 80_000_000  # of an image
+
+_LARGEST_SCALE = 8
 _LONGEST_SIDE = 2**14  # a square of it is far past the limit of an image's pixels
 _LARGEST_FLOAT32 = 3.4e38
 
@@ -67,7 +72,7 @@ class HeadSettings:
 
 @dataclass(frozen=True)
 class ModelSettings:
-    """How a `Segmenter` labels and scores."""
+    """How a `Segmenter` makes rows, labels them and scores."""
 
     pseudo_labels: bool = True
     tau: float | None = None
@@ -75,8 +80,15 @@ class ModelSettings:
     refine: bool = True
     revisit: bool = False
     ledger: bool = True
+    features: str = "cells"
+    scale: float | None = None  # None: pixels at the image's own size, or cells of it whole
 
     def __post_init__(self) -> None:
+        choice("features", self.features, FEATURES)
+        if self.scale is not None:
+            vars(self)["scale"] = real("scale", self.scale, _LARGEST_SCALE, positive=True)
+        elif self.features == "pixels":
+            vars(self)["scale"] = 1.0
         for name in ("pseudo_labels", "calibrate", "refine", "revisit", "ledger"):
             if not isinstance(value := getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, not {value!r}")
@@ -172,9 +184,12 @@ class LearnSettings:
     encoder_precision: str = "auto"
     replace: bool = False
     ledger: bool | None = None
+    features: str | None = None
+    scale: float | None = None
 
     def __post_init__(self) -> None:
         HeadSettings(**self.head)
+        ModelSettings(features=self.features or ModelSettings.features, scale=self.scale)
         choice("the encoder's precision", self.encoder_precision, ("auto", *ENCODER_PRECISIONS))
         if self.replace and self.again:
             message = "images can be replaced or be counted again, and not both"
@@ -183,9 +198,17 @@ class LearnSettings:
 
 LEARN_ENCODER = "dinov2_small"  # `learn` starts with one that needs no training
 
+# Where the head's defaults differ for a kind of row. Neighbouring pixels are nearly the same row,
+# so there are far fewer independent ones than it seems, and gamma must be large.
+HEAD_DEFAULTS: dict[str, dict[str, Any]] = {
+    "cells": {},
+    "pixels": {"width": 2048, "gamma": 3000.0},
+}
+
 # Where an encoder's defaults differ from the above.
 ENCODER_DEFAULTS: dict[str, dict[str, Any]] = {
     "deeplabv3_resnet18": {"output_stride": 16, "crop_size": 257, "batch_size": 8, "epochs": 20},
+    NO_ENCODER: {"features": "pixels"},
 }
 
 RECIPES: dict[str, dict[str, Any]] = {
@@ -216,8 +239,9 @@ RECIPES: dict[str, dict[str, Any]] = {
 
 
 def run_settings(recipe: str = "default", **flags: Any) -> RunSettings:
-    """Flags override the recipe, and the recipe the encoder's defaults. None means not given."""
+    """Flags override the recipe, and the recipe any defaults. None means not given."""
     choice("recipe", recipe, RECIPES)
     values = {**RECIPES[recipe], **{name: v for name, v in flags.items() if v is not None}}
-    defaults = ENCODER_DEFAULTS.get(values.get("encoder", RunSettings.encoder), {})
-    return RunSettings().updated({**defaults, **values})
+    values = {**ENCODER_DEFAULTS.get(values.get("encoder", RunSettings.encoder), {}), **values}
+    of_head = HEAD_DEFAULTS.get(values.get("features", ModelSettings.features), {})
+    return RunSettings().updated({**of_head, **values})

@@ -26,6 +26,9 @@ struct Avx2 : Vectors<32> {
   }
   static SEGACIL_INLINE Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
   static SEGACIL_INLINE Floats smaller(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+  static SEGACIL_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
+    return _mm256_fmadd_ps(a, b, c);
+  }
   static SEGACIL_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) {
     return _mm256_fmadd_pd(a, b, c);
   }

@@ -26,6 +26,9 @@ struct Avx512 : Vectors<64> {
   // The same instructions as the forms with no mask, of which GCC 12 warns falsely.
   static SEGACIL_INLINE Floats larger(Floats a, Floats b) { return _mm512_maskz_max_ps(-1, a, b); }
   static SEGACIL_INLINE Floats smaller(Floats a, Floats b) { return _mm512_maskz_min_ps(-1, a, b); }
+  static SEGACIL_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
+    return _mm512_fmadd_ps(a, b, c);
+  }
   static SEGACIL_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) {
     return _mm512_fmadd_pd(a, b, c);
   }

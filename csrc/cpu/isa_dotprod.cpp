@@ -18,6 +18,9 @@ struct Dotprod : Vectors<16> {
     if (r == 2) return (Ints)vdotq_laneq_s32((int32x4_t)sum, across, down, 2);
     return (Ints)vdotq_laneq_s32((int32x4_t)sum, across, down, 3);
   }
+  static SEGACIL_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
+    return (Floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+  }
   static SEGACIL_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) {
     return (Doubles)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b);
   }

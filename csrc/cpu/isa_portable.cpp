@@ -23,6 +23,7 @@ struct Portable : Vectors<16> {
   static SEGACIL_INLINE Ints dot(Ints sum, Ints columns, const Word* rows, int r) {
     return sum + sum_pairs((Words)columns * (Words)broadcast(rows + r));
   }
+  static SEGACIL_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
   static SEGACIL_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return a * b + c; }
 };
 

@@ -1,13 +1,14 @@
 // The arithmetic, as one table of functions for each instruction set.
 //
-// A kernel does one task on one thread and allocates nothing; operators.cpp and transformer.cpp
-// cut the work up.
+// A kernel does one task on one thread and allocates nothing; operators.cpp, transformer.cpp and
+// pixels.cpp cut the work up.
 // The tile_*.h templates are compiled once per isa_*.cpp, with that file's flags. Everything in
 // them has internal linkage and they call no library template: the linker keeps a single copy of
 // a shared inline function, and baseline code could end up calling the AVX-512 one.
 #pragma once
 
 #include "layout.h"
+#include "patches.h"
 #include "tokens.h"
 
 namespace segacil::cpu {
@@ -27,6 +28,11 @@ struct Kernels {
   void (*values_to_rows)(const float* bundles, Index step, const Memories& out, Index block);
   void (*linear)(const LinearTask&);
   void (*attend)(const AttendTask&);
+
+  void (*blur)(const float* line, Index step, Index count, float* out);
+  void (*levels)(const float* line, Index count, std::int8_t* out);
+  void (*filter)(const FilterTask&);
+  void (*score_patch)(const PatchTask&);
 };
 
 struct Machine {

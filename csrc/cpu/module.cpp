@@ -5,6 +5,7 @@
 #include "dispatch.h"
 #include "operators.h"
 #include "parallel.h"
+#include "pixels.h"
 #include "transformer.h"
 
 namespace py = pybind11;
@@ -102,5 +103,35 @@ PYBIND11_MODULE(_cpu, module) {
       "attention",
       [](const Machine& machine, const Bundles& qkv, Index tokens, Index heads, float sharpness,
          Address out) { attention(machine, qkv, tokens, heads, sharpness, at<float>(out)); },
+      without_gil);
+
+  py::class_<Side>(module, "Side", py::module_local())
+      .def(py::init([](Address before, Address share, Index pixels, Index cells) {
+        return Side{at<std::int64_t>(before), at<float>(share), pixels, cells};
+      }));
+  py::class_<Pixels>(module, "Pixels", py::module_local())
+      .def(py::init([](const Side& down, const Side& across, Address cells, Address projected,
+                       Address filters, Index cell_size, Index filter_count) {
+        return Pixels{down,
+                      across,
+                      at<float>(cells),
+                      at<float>(projected),
+                      at<std::int8_t>(filters),
+                      cell_size,
+                      filter_count};
+      }));
+
+  module.def(
+      "filter_bank",
+      [](const Machine& machine, Address channel, Index height, Index width, Address out) {
+        filter_bank(machine, at<float>(channel), height, width, at<std::int8_t>(out));
+      },
+      without_gil);
+  module.def(
+      "score_pixels",
+      [](const Machine& machine, const Pixels& pixels, const Projection& w, Address weight,
+         Index classes, Address scores) {
+        score_pixels(machine, pixels, w, at<float>(weight), classes, at<float>(scores));
+      },
       without_gil);
 }

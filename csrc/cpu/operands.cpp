@@ -10,13 +10,6 @@ namespace {
 
 constexpr Index kTaskRows = 128;  // that one task quantises
 
-// `value` as the part of a word that feature `i` has.
-template <int WordFeatures>
-Word in_word(int value, Index i) {
-  constexpr int kBits = 32 / WordFeatures;
-  return (Word(value) & ((1 << kBits) - 1)) << i % WordFeatures * kBits;
-}
-
 // Puts one row's xq into words that are `step` apart.
 template <int WordFeatures>
 void spread(const std::int8_t* levels, Index size, Word* out, Index step) {
@@ -44,14 +37,11 @@ void pack_columns(const Projection& projection, Index features, const Shape& sha
                   Word* out) {
   const Index columns = std::min(kPackColumns, projection.width - first);
   const Index words = ceil_div(features, WordFeatures);
-  Word zero = 0;
-  for (int i = 0; i < WordFeatures; ++i) zero |= in_word<WordFeatures>(shape.bias, i);
   for (Index word = 0; word < words; ++word) {
     Word line[kPackColumns];
-    std::fill_n(line, kPackColumns, zero);
+    std::fill_n(line, kPackColumns, biased_zeros<WordFeatures>(shape));
     for (Index i = word * WordFeatures; i < std::min((word + 1) * WordFeatures, features); ++i) {
       const std::int8_t* from = projection.data + i * projection.width + first;
-      // The bias is 0 or a byte's top bit, so adding it is flipping it.
       for (Index c = 0; c < columns; ++c) line[c] ^= in_word<WordFeatures>(from[c], i);
     }
     for (Index c = 0; c < columns; c += shape.strip) {

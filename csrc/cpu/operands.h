@@ -12,6 +12,22 @@ struct Projection {
   Index width;
 };
 
+// `value` as the part of a word that feature `i` has.
+template <int WordFeatures>
+Word in_word(int value, Index i) {
+  constexpr int kBits = 32 / WordFeatures;
+  return (Word(value) & ((1 << kBits) - 1)) << i % WordFeatures * kBits;
+}
+
+// A word of columns that are all zero. The bias is 0 or a byte's top bit, so a value is put into
+// this word by flipping bits.
+template <int WordFeatures>
+Word biased_zeros(const Shape& shape) {
+  Word zeros = 0;
+  for (int i = 0; i < WordFeatures; ++i) zeros |= in_word<WordFeatures>(shape.bias, i);
+  return zeros;
+}
+
 // levels[rows][size] = xq. Rows that are quantised already stay as they are, and cost a copy.
 void quantise(const Machine& machine, const Features& features, std::int8_t* levels);
 

@@ -18,9 +18,9 @@ SEGACIL_INLINE typename Isa::Ints staircase(typename Isa::Ints z, float scale) {
   return h < kTop ? h : Ints{} + kTop;
 }
 
-// h for the rows from `row` on, and one strip of the projection.
+// The products of the rows from `row` on with one strip.
 template <class Isa>
-SEGACIL_INLINE Tile<Isa> expand_tile(const Rows& rows, Index row, const Word* projection) {
+SEGACIL_INLINE Tile<Isa> multiply_tile(const Rows& rows, Index row, const Word* strip) {
   using T = Tile<Isa>;
   T tile;
   SEGACIL_UNROLL
@@ -32,8 +32,16 @@ SEGACIL_INLINE Tile<Isa> expand_tile(const Rows& rows, Index row, const Word* pr
   }
   const Word* x = rows.values + row * rows.words;
   _Pragma("GCC unroll 4") for (Index word = rows.words; word > 0; --word) {
-    tile.add_word(x, projection);
+    tile.add_word(x, strip);
   }
+  return tile;
+}
+
+// h for the rows from `row` on, and one strip of the projection.
+template <class Isa>
+SEGACIL_INLINE Tile<Isa> expand_tile(const Rows& rows, Index row, const Word* projection) {
+  using T = Tile<Isa>;
+  T tile = multiply_tile<Isa>(rows, row, projection);
   SEGACIL_UNROLL
   for (int r = 0; r < T::kRows; ++r) {
     SEGACIL_UNROLL

@@ -4,9 +4,11 @@
 #include "kernels.h"
 #include "tile_attention.h"
 #include "tile_expand.h"
+#include "tile_filters.h"
 #include "tile_float64.h"
 #include "tile_gram.h"
 #include "tile_linear.h"
+#include "tile_patch.h"
 #include "tile_quantise.h"
 
 namespace segacil::cpu {
@@ -29,6 +31,10 @@ constexpr Kernels make_kernels() {
   kernels.values_to_rows = values_to_rows<Isa>;
   kernels.linear = linear_block<Isa>;
   kernels.attend = attend<Isa>;
+  kernels.blur = blur_line;
+  kernels.levels = level_line;
+  kernels.filter = filter_line;
+  kernels.score_patch = score_patch<Isa>;
   return kernels;
 }
 

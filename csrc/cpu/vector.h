@@ -4,7 +4,7 @@
 //
 //   kTileRows, kTileVectors       the register tile: that many rows by that many vectors
 //   dot(sum, columns, rows, r)    sum + each lane's dot product with the word rows[r]
-//   multiply_add(a, b, c)         a * b + c in doubles, fused or not
+//   multiply_add(a, b, c)         a * b + c in floats or doubles, fused or not
 //
 // If kByteDot, `dot` takes four bytes to a word: the rows signed, and the columns too unless there
 // is a kBias. Otherwise it takes two int16 within +-127, and the Gram kernel is made of:

@@ -27,11 +27,13 @@ def learn(
         str | None,
         options.option(
             "Options",
-            "dinov2_small, dinov2_base, timm:NAME, hf:OWNER/MODEL, or a run's folder.",
+            "dinov2_small, dinov2_base, timm:NAME, hf:OWNER/MODEL, a run's folder, or none.",
             LEARN_ENCODER,
         ),
     ] = None,
     encoder_precision: options.EncoderPrecision = None,
+    features: options.Features = None,
+    scale: options.Scale = None,
     max_pixels: Annotated[
         int | None, options.option("Options", "Larger images are scaled down.", "by encoder")
     ] = None,
@@ -74,6 +76,8 @@ def learn(
         encoder_precision or "auto",
         replace,
         ledger,
+        features,
+        scale,
     )
 
     from segacil_ext.workflows import devices
@@ -114,6 +118,7 @@ def predict(
         float | None, typer.Option(help="A pixel's side, in your unit. It adds areas to areas.csv.")
     ] = None,
     balance: options.OtherBalance = None,
+    scale: options.OtherScale = None,
     device: options.Device = None,
 ) -> None:
     """Write a palette PNG of class ids for each image, and a table of the classes' areas."""
@@ -125,7 +130,7 @@ def predict(
     from segacil_ext.workflows.model_file import open_to_predict
 
     jobs = predict.plan(images, out, overlays=overlays, confidence=confidence)
-    segmenter = open_to_predict(model, choose_device(device), balance)
+    segmenter = open_to_predict(model, choose_device(device), balance, scale)
     for job in jobs:
         if job.mask.stem != job.image.stem:
             output.note(f"Another image has the stem of {job.image}, so its mask is {job.mask}")
@@ -145,6 +150,7 @@ def evaluate(
     split: options.Split = "val",
     json: options.Json = False,
     balance: options.OtherBalance = None,
+    scale: options.OtherScale = None,
     device: options.Device = None,
 ) -> None:
     """Score MODEL on a labelled folder: each class, its confusions, and the worst images."""
@@ -152,7 +158,7 @@ def evaluate(
     from segacil_ext.workflows.devices import choose_device
     from segacil_ext.workflows.model_file import open_to_predict
 
-    segmenter = open_to_predict(model, choose_device(device), balance)
+    segmenter = open_to_predict(model, choose_device(device), balance, scale)
     scores = segmenter.evaluate(Folder(data, split, output.ConsoleProgress()))
     (output.show_json if json else show_scores)(scores)
 
@@ -166,9 +172,11 @@ def check(
     """List every problem of a folder, and the pixels of each class."""
     from segacil_ext.data.classes import VOID
     from segacil_ext.data.folder import check_splits
+    from segacil_ext.workflows.advice import advise
 
-    problems = 0
-    for survey, findings in check_splits(data, split, output.ConsoleProgress()):
+    problems, progress = 0, output.ConsoleProgress()
+    for survey, findings in check_splits(data, split, progress):
+        findings.warnings += map(output.explained, advise(survey, progress))
         output.show(survey.dataset.description)
         names = {**dict(enumerate(survey.dataset.classes.names)), VOID: "(void)"}
         rows = [(n, str(survey.images(c)), f"{survey.pixels(c):,}") for c, n in names.items()]

@@ -32,7 +32,12 @@ def info(
             [_step_row(number, step) for number, step in enumerate(steps, 1)],
             text=4,
         )
-        output.show("Pixels are counted on the encoder's grid")
+        of_cells = described["settings"]["features"] == "cells"
+        output.show(
+            "Pixels are counted on the encoder's grid"
+            if of_cells
+            else "Only the pixels that were picked to be learned are counted"
+        )
     return None
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from segacil_ext.settings import HeadSettings
+from segacil_ext.settings import HEAD_DEFAULTS, HeadSettings
 
 HEAD, MACHINE = "Head", "Machine"
 
@@ -14,6 +14,10 @@ def option(panel: str, text: str, default: object = None, *names: str) -> Any:
     """A flag whose value stays None unless given, so that it can override a recipe or a model."""
     shown = False if default is None else str(default)
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=shown)
+
+
+def _by_features(name: str) -> str:
+    return f"{getattr(HeadSettings, name):g}; for pixels {HEAD_DEFAULTS['pixels'][name]:g}"
 
 
 Model = Annotated[Path, typer.Argument(help="A model file.", show_default=False)]
@@ -28,9 +32,20 @@ Revisit = Annotated[
 EncoderPrecision = Annotated[
     str | None, option("Options", "auto, int8 (DINOv2 only), bfloat16 or float32.", "auto")
 ]
+Features = Annotated[
+    str | None,
+    option("Options", "cells, for objects in photographs; pixels, for fine detail.", "cells"),
+]
+Scale = Annotated[
+    float | None,
+    option("Options", "Work in tiles, at this many times the image's size.", "1 for pixels"),
+]
+OtherScale = Annotated[
+    float | None, option("Options", "Work in tiles at this scale, not the model's.")
+]
 Device = Annotated[str | None, option(MACHINE, "cpu, cuda or cuda:N.", "cuda if present")]
-Width = Annotated[int | None, option(HEAD, "The size of the expansion.", HeadSettings.width)]
-Gamma = Annotated[float | None, option(HEAD, "The ridge term.", HeadSettings.gamma)]
+Width = Annotated[int | None, option(HEAD, "The size of the expansion.", _by_features("width"))]
+Gamma = Annotated[float | None, option(HEAD, "The ridge term.", _by_features("gamma"))]
 Precision = Annotated[str | None, option(HEAD, "int8 or float64.", HeadSettings.precision)]
 Seed = Annotated[
     int | None, option(HEAD, "For the expansion, and for training.", HeadSettings.seed)

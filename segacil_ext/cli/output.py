@@ -16,7 +16,7 @@ from segacil_ext.progress import Progress
 T = TypeVar("T")
 
 _NAMES_SHOWN = 5
-_NOT_FLAGS = {"check": "`segacil check`", "ledger": "--no-ledger"}
+_NOT_FLAGS = {"check": "`segacil check`", "ledger": "--no-ledger", "pixels": "--features pixels"}
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != 10}
 
 
@@ -47,16 +47,21 @@ def show_json(value: object) -> None:
 
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    show(f"warning: {_one_line(message)}", stderr=True)
+    show(f"warning: {explained(message)}", stderr=True)
 
 
 def show_error(error: BaseException | str) -> None:
     speak_if(True)
+    show(f"error: {explained(error)}", stderr=True)
+
+
+def explained(error: BaseException | str) -> str:
+    """On one line, with the flags that would mend it."""
     settings = () if isinstance(error, str) else settings_of(error)
     hint = f" (see {', '.join(map(flag, settings))})" if settings else ""
     if isinstance(error, OSError) and error.filename and error.strerror:
         error = f"{error.filename}: {error.strerror}"
-    show(f"error: {_one_line(error) or type(error).__name__}{hint}", stderr=True)
+    return f"{_one_line(error) or type(error).__name__}{hint}"
 
 
 def flag(setting: str) -> str:

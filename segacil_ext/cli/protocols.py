@@ -34,11 +34,13 @@ def run(
         option(
             "Options",
             "dinov2_small or _base; timm:NAME; hf:OWNER/MODEL; deeplabv3_resnet101, "
-            "_resnet50 or _resnet18; or the path of a trained one.",
+            "_resnet50 or _resnet18; the path of a trained one; or none.",
             RunSettings.encoder,
         ),
     ] = None,
     encoder_precision: options.EncoderPrecision = None,
+    features: options.Features = None,
+    scale: options.Scale = None,
     revisit: options.Revisit = None,
     task: Annotated[
         str | None, option(_PROTOCOL, "M-N (M classes, then N a step) or joint.", RunSettings.task)
@@ -67,7 +69,7 @@ def run(
         bool | None, option(HEAD, "Scale each class by its score on its own pixels.", "on")
     ] = None,
     refine: Annotated[
-        bool | None, option(HEAD, "Upsample scores along the image's edges.", "on")
+        bool | None, option(HEAD, "Move the scores' edges onto the image's.", "on")
     ] = None,
     pseudo_labels: Annotated[
         bool | None, option(HEAD, "Let the model label old classes.", "on")

@@ -11,8 +11,8 @@ from PIL import ExifTags, Image, ImageOps
 from torch import Tensor
 
 from segacil_ext.files.atomic import real_path
+from segacil_ext.settings import MAX_PIXELS
 
-MAX_PIXELS = 80_000_000
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"})
 
 _LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})

@@ -2,6 +2,7 @@
 longer than predicting a folder. Its parameters have the names that transformers gives them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,6 +15,9 @@ from segacil_ext.encoders.dinov2_int8 import Int8Network
 from segacil_ext.encoders.hub import Snapshot
 from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.encoders.spec import EncoderSpec
+
+# It was trained on 224² to 518² pixels, and attention's cost grows with their square.
+PREPROCESSING = Preprocessing(max_pixels=700**2, min_pixels=224**2, multiple=14)
 
 _SIZES = ("hidden_size", "num_hidden_layers", "num_attention_heads", "mlp_ratio", "image_size")
 _ARCHITECTURE = (*_SIZES, "patch_size", "layer_norm_eps")
@@ -56,8 +60,7 @@ class DinoV2(Encoder):
     def from_snapshot(cls, name: str, snapshot: Snapshot) -> "DinoV2":
         config = snapshot.read()
         architecture = {key: config[key] for key in _ARCHITECTURE}
-        # It was trained on 224² to 518² pixels, and attention's cost grows with their square.
-        sizes = Preprocessing(max_pixels=700**2, min_pixels=224**2, multiple=config["patch_size"])
+        sizes = replace(PREPROCESSING, multiple=config["patch_size"])
         described = "dinov2", name, architecture, config["hidden_size"]
         return cls(EncoderSpec(*described, **snapshot.origin, preprocessing=sizes), snapshot)
 

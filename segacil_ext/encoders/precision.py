@@ -23,7 +23,7 @@ def fastest(kind: type[Encoder], device: torch.device) -> str:
 def resolve(precision: str, encoder: Encoder, device: torch.device) -> str:
     if precision != "auto":
         return precision
-    precision = fastest(type(encoder), device)
+    precision = fastest(type(encoder), device) if encoder.out_features else "float32"
     if precision == "bfloat16" and not encoder.sound_in_bfloat16:
         return precision if _bfloat16_cosine(encoder, device) >= _LEAST_COSINE else "float32"
     return precision

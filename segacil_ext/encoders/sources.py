@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from segacil_ext.encoders import hub
+from segacil_ext.encoders import hub, nothing
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.deeplab import DeepLab
 from segacil_ext.encoders.dinov2 import DinoV2, is_plain_dinov2
@@ -13,12 +13,14 @@ from segacil_ext.encoders.from_timm import TimmEncoder, repository_of
 from segacil_ext.encoders.from_transformers import TransformersEncoder
 from segacil_ext.encoders.identity import mark_published
 from segacil_ext.encoders.spec import EncoderSpec
+from segacil_ext.settings import NO_ENCODER
 
 SOURCES: dict[str, type[Encoder]] = {
     "dinov2": DinoV2,
     "deeplab": DeepLab,
     "timm": TimmEncoder,
     "transformers": TransformersEncoder,
+    "none": nothing.NoEncoder,
 }
 
 
@@ -43,12 +45,16 @@ NAMED = {
 }
 
 
-def is_published_name(name: object) -> bool:
-    return isinstance(name, str) and (name in NAMED or name.startswith(("timm:", "hf:")))
+def is_name(name: object) -> bool:
+    """Or else it is a path."""
+    prefixed = isinstance(name, str) and name.startswith(("timm:", "hf:"))
+    return prefixed or name in (*NAMED, NO_ENCODER)
 
 
 def from_name(name: str) -> Encoder:
     """For a new model: a named encoder's pinned revision, or any other's newest."""
+    if name == NO_ENCODER:
+        return from_spec(nothing.SPEC, published=False)
     prefix, _, rest = name.partition(":")
     pin = NAMED.get(name) or Pin(repository_of(rest) if prefix == "timm" else rest, None, None)
     snapshot = hub.fetch(pin.repository, pin.revision)

@@ -42,7 +42,9 @@ def from_contents(contents: Contents, template: nn.Module | None = None) -> nn.M
     if contents.version == 1:
         encoder = _from_version_1(**settings)
     else:
-        encoder = sources.from_spec(EncoderSpec.from_json(settings), published=not tensors)
+        encoder = sources.from_spec(
+            EncoderSpec.from_json(settings), published=published and not tensors
+        )
     if tensors:
         _load_weights(encoder, tensors)
         if published:

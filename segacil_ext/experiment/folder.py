@@ -14,7 +14,8 @@ from segacil_ext.segmenter.storage import ENCODER_FILE, MODEL_FILE
 
 Json = dict[str, Any]
 
-_BEFORE_THEY_WERE_SETTINGS = {"encoder_precision": "float32"}  # in the first release's runs
+# In the first release's runs.
+_BEFORE_THEY_WERE_SETTINGS = {"encoder_precision": "float32", "features": "cells"}
 
 
 class RunFolder:

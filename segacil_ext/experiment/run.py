@@ -23,6 +23,7 @@ from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.experiment import base_encoder, figures
 from segacil_ext.experiment.folder import Json, RunFolder
 from segacil_ext.experiment.splits import open_splits, splits_digest
+from segacil_ext.features import row_size
 from segacil_ext.fit import fit_step
 from segacil_ext.head.base import Head
 from segacil_ext.progress import Progress
@@ -124,8 +125,9 @@ class Run:
         size = self._settings.image_size
         return centre_square(*sample.read(), size) if size else sample.read()
 
-    def _new_head(self, in_features: int) -> Head:
-        return self.head_type.from_settings(in_features, self._settings.head)
+    def _new_head(self, encoder_features: int) -> Head:
+        size = row_size(encoder_features, self._settings.model.features)
+        return self.head_type.from_settings(size, self._settings.head)
 
     def _new_model(self) -> Segmenter:
         self._write_results(None)
@@ -154,7 +156,8 @@ class Run:
         encoder.precision = self._precision
         head = self._new_head(encoder.out_features)
         # The run itself scales the images where it is given a size.
-        most = max(encoder.preprocessing.max_pixels, settings.image_size**2)
+        whole = max(encoder.preprocessing.max_pixels, settings.image_size**2)
+        most = None if settings.model.scale else whole
         model = Segmenter(encoder, head, self._names, **asdict(settings.model), max_pixels=most)
         model.pseudo_labels &= base.hides_old_classes
         return model

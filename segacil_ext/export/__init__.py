@@ -12,10 +12,12 @@ from segacil_ext.encoders.base import Encoder
 from segacil_ext.export.graph import build_graph
 from segacil_ext.files.atomic import write_file
 from segacil_ext.segmenter import Segmenter
+from segacil_ext.segmenter.upsampling import Piece
 
 # A score near a tie may fall the other way in another runtime's float32, but no more than that.
 _LEAST_AGREEMENT = 0.99
-_TEST_SIZES = ((97, 150), (301, 246))
+_TEST_SIZES = ((97, 150), (301, 246), (60, 610))  # the last takes two tiles
+_LONGEST_TEST = 2**11
 
 
 def export_onnx(model: Segmenter, path: Path) -> str:
@@ -45,15 +47,16 @@ def _checked_agreement(model: Segmenter, graph: bytes) -> float:
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     generator, decoder = torch.Generator().manual_seed(0), model.decoder()
     equal = pixels = 0
-    for size in _TEST_SIZES:
+    for sides in _TEST_SIZES:
+        size = [min(round(side / (model.scale or 1)), _LONGEST_TEST) for side in sides]
         blotches = torch.randint(256, (1, 3, 4, 5), generator=generator, dtype=torch.uint8)
         image = interpolate(blotches, size, mode="nearest")[0]
         mask, scores = map(torch.from_numpy, session.run(None, {"image": image.numpy()}))
-        cells = model.featuriser.cells([image])
-        equal += int((mask == decoder.predictions(cells, [image])[0].mask).sum())
+        (own,), scores = decoder.scores([image]), Piece.whole(scores, *size).upsampled()
+        equal += int((mask == own.argmax(0)).sum())
         pixels += mask.numel()
         # These images may be all background, so the scores have to agree as well.
-        (own,), learned = decoder.grid_scores(cells), model.head.counts > 0
+        learned = model.head.counts > 0
         error = (scores - own)[learned].norm() / own[learned].norm()
         if not (error < 1 - _LEAST_AGREEMENT and equal >= _LEAST_AGREEMENT * pixels):
             raise ValueError(

@@ -14,7 +14,7 @@ from segacil_ext.fit import Method
 from segacil_ext.head import inputs, memory, projection, ridge, triangle
 from segacil_ext.head.base import Head
 from segacil_ext.head.change import Change
-from segacil_ext.head.scoring import ScoringHead, ridge_scores, ridge_sharpness
+from segacil_ext.head.scoring import ScoringHead, balanced_staircase, ridge_scores, ridge_sharpness
 from segacil_ext.head.state import State
 from segacil_ext.head.step import AnalyticStep
 from segacil_ext.head.sums import Sums
@@ -202,6 +202,9 @@ class AnalyticHead(Head):
 
     def own_scores(self) -> Tensor:
         return self._state.own_scores()
+
+    def staircase(self) -> tuple[Tensor, Tensor] | None:
+        return balanced_staircase(self, self._state.scoring_weight(), self.balance)
 
     def sharpness(self) -> float:
         return ridge_sharpness(self.counts)

@@ -186,6 +186,11 @@ class Head(Learner):
         """Each class's mean plain score on its own rows, if the scores estimate probabilities."""
         return None
 
+    def staircase(self) -> tuple[Tensor, Tensor] | None:
+        """An int8 projection and weights, if its scores are `ops.score` with those. A class with no
+        rows is left to the caller."""
+        return None
+
     def sharpness(self) -> float:
         """What turns the scores into logits."""
         return 1.0

@@ -43,6 +43,13 @@ def ridge_scores(
     return shaped_scores(scores.mul_(balance_factors(counts, balance)), counts, features)
 
 
+def balanced_staircase(head: Head, weight: Tensor, balance: float) -> tuple[Tensor, Tensor] | None:
+    projection = head.tensors()["projection"]
+    if projection.dtype != torch.int8 or head.constant:
+        return None
+    return projection, weight * balance_factors(head.counts, balance)
+
+
 class ScoringHead(Head):
     """Scores exactly as the `AnalyticHead` that it was taken from, and cannot learn.
 
@@ -75,12 +82,16 @@ class ScoringHead(Head):
         balance = self.balance if balanced else 0
         return ridge_scores(self.checked(features), projection, weight, counts, balance)
 
-    def traceable(self, factors: Tensor) -> nn.Module:
-        """Its scores of (rows, d) features, each class's times its factor, in plain torch."""
-        return _Traceable(self, factors * balance_factors(self.counts, self.balance))
+    def traceable(self, factors: Tensor, *, rounded: bool = True) -> nn.Module:
+        """Its scores of (rows, d) features, each class's times its factor, in plain torch. Unless
+        it is `rounded`, the staircase is the ramp through its steps."""
+        return _Traceable(self, factors * balance_factors(self.counts, self.balance), rounded)
 
     def own_scores(self) -> Tensor:
         return self._held["own_scores"]
+
+    def staircase(self) -> tuple[Tensor, Tensor] | None:
+        return balanced_staircase(self, self._held["weight"], self.balance)
 
     def sharpness(self) -> float:
         return ridge_sharpness(self.counts)
@@ -121,9 +132,9 @@ class ScoringHead(Head):
 class _Traceable(nn.Module):
     """float32 holds the staircase's integers exactly, and is what other runtimes are quick in."""
 
-    def __init__(self, head: ScoringHead, factors: Tensor) -> None:
+    def __init__(self, head: ScoringHead, factors: Tensor, rounded: bool) -> None:
         super().__init__()
-        tensors = head.tensors()
+        tensors, self.rounded = head.tensors(), rounded
         self.constant, self.staircase = head.constant, tensors["projection"].dtype == torch.int8
         dtype = torch.float32 if self.staircase else torch.float64
         self.projection = nn.Buffer(tensors["projection"].to(dtype))
@@ -132,7 +143,9 @@ class _Traceable(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         rows = inputs.with_constant(rows, self.constant)
-        if self.staircase:
+        if self.staircase and not self.rounded:
+            h = reference.ramp(rows, self.projection)
+        elif self.staircase:
             levels, scale = reference.quantise(rows)
             h = reference.staircase(levels.float() @ self.projection, scale).float()
         else:

@@ -31,6 +31,12 @@ def staircase(z: Tensor, scale: Tensor) -> Tensor:
     return z.float().relu_().mul_(scale).round_().clamp_(max=TOP).to(torch.uint8)
 
 
+def ramp(features: Tensor, projection: Tensor) -> Tensor:
+    """The staircase with no rounding, of the row or of h. Both are in one floating type."""
+    tops = 128 * features.square().sum(-1, keepdim=True).sqrt().clamp(min=1e-30)
+    return (features @ projection / tops).clamp(0, 1) * TOP
+
+
 def expand(features: Tensor, projection: Tensor) -> Tensor:
     """h = relu(x W), Eq. 5: float64, or for an int8 projection the staircase's uint8 levels."""
     if projection.dtype == torch.float64:

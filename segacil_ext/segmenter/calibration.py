@@ -5,7 +5,10 @@ Neither needs any image, and both leave the sums alone.
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
+
+from segacil_ext.data.classes import BACKGROUND
 
 # A class that scores less than this on its own rows is mostly noise, which must not be magnified.
 _LEAST_OWN_SCORE = 0.25
@@ -35,3 +38,13 @@ def few_image_gains(images: Sequence[int]) -> list[float]:
         min(_MOST_GAIN, (enough / count) ** _FEW_IMAGES_POWER) if 0 < count < enough else 1
         for count in images
     ]
+
+
+def pixel_gains(own_scores: Tensor) -> Tensor:
+    return torch.ones_like(own_scores)
+
+
+def pixel_leads(own_scores: Tensor) -> Tensor:
+    leads = torch.zeros_like(own_scores)
+    leads[BACKGROUND] = 0.1
+    return leads

@@ -95,7 +95,9 @@ def _identity(model: Segmenter) -> dict[str, Any]:
     model.checked_settings()
     colours = (encoder.spec.mean, encoder.spec.std) if isinstance(encoder, Encoder) else None
     return {
+        "features": model.features,
         "encoder": model.checked_fingerprint(),
+        "scale": model.scale,
         "preprocessing": (asdict(model.preprocessing), colours),
         "projection (width)": head.width,
         "projection (precision)": head.precision,

@@ -1,14 +1,21 @@
-"""From rows to scores, and from scores to masks."""
+"""From images to scores, and from scores to masks."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from segacil_ext.features import Cells
-from segacil_ext.head.base import Head
-from segacil_ext.segmenter import calibration, refinement, upsampling
+from segacil_ext.features import Featuriser, Pixels, Tiled, WholeCells
+from segacil_ext.features.base import Window
+from segacil_ext.features.tiled import BLOCK_PIXELS, Block, Scene
+from segacil_ext.head.base import NEVER, Head
+from segacil_ext.ops.pixels import cells_under
+from segacil_ext.segmenter import calibration, refinement, smoothing
+from segacil_ext.segmenter.upsampling import Piece
+
+_BLOCK_SCORES = 2**24  # so a model of many classes takes smaller blocks
 
 
 class Prediction(NamedTuple):
@@ -19,49 +26,118 @@ class Prediction(NamedTuple):
 class Decoder:
     """For a head as it stands. `images` are the images of each class, with all images first."""
 
-    def __init__(self, head: Head, images: Sequence[int], *, calibrate: bool, refine: bool) -> None:
-        self._head, self.refine = head, refine
+    def __init__(
+        self,
+        featuriser: Featuriser,
+        head: Head,
+        images: Sequence[int],
+        *,
+        calibrate: bool,
+        refine: bool,
+    ) -> None:
+        self._featuriser, self._head, self.refine = featuriser, head, refine
         self._sharpness = head.sharpness()
+        self._of_pixels = isinstance(featuriser, Pixels)
         own_scores = head.own_scores() if calibrate else None
         ones = torch.ones_like(head.counts, dtype=torch.float64)
         self._gains = self._few_image_gains = ones
-        if own_scores is not None:
+        self.leads = torch.zeros_like(ones)  # added to the scores, after their `factors`
+        if own_scores is not None and self._of_pixels:
+            self._gains = calibration.pixel_gains(own_scores)
+            self.leads = calibration.pixel_leads(own_scores)
+        elif own_scores is not None:
             self._gains = calibration.gains(own_scores)
             self._few_image_gains = ones.new_tensor(calibration.few_image_gains(images))
 
     @property
     def factors(self) -> Tensor:
-        """What `grid_scores` multiplies each class's score by."""
+        """What a prediction multiplies each class's score by."""
         return self._gains * self._few_image_gains
 
-    def scores(self, rows: Tensor) -> Tensor:
+    def row_scores(self, rows: Tensor) -> Tensor:
         """With no gain for few images: in pseudo-labels, its errors would stay for good."""
         scores: Tensor = self._head(rows)
-        return scores.mul_(self._gains.to(scores.device))
+        return scores.mul_(self._gains.to(scores.device)).add_(self.leads.to(scores.device))
 
-    def grid_scores(self, cells: Cells) -> list[Tensor]:
-        """Each image's float32 (classes, h, w) scores, on the finest grid that they have."""
-        scores = self.scores(cells.rows)
-        scores = scores.mul_(self._few_image_gains.to(scores.device)).float()
-        parts = zip(cells.by_image(scores), cells.grids, strict=True)
-        maps = [part.unflatten(0, grid).movedim(-1, 0) for part, grid in parts]
-        return list(map(refinement.refine, maps, cells.seen)) if self.refine else maps
+    def pieces(self, images: Sequence[Tensor]) -> list[Iterable[Piece]]:
+        """Each image's scores, on the finest grid that they have."""
+        featuriser = self._featuriser
+        if isinstance(featuriser, Tiled):
+            return [self._in_blocks(featuriser.scene(image)) for image in images]
+        assert isinstance(featuriser, WholeCells)
+        cells = featuriser.cells(images)
+        parts = zip(cells.by_image(self._final_scores(cells.values)), cells.grids, strict=True)
+        maps = [part.float().unflatten(0, grid).movedim(-1, 0) for part, grid in parts]
+        maps = list(map(refinement.refine, maps, cells.seen)) if self.refine else maps
+        return [[Piece.whole(m, *image.shape[1:])] for m, image in zip(maps, images, strict=True)]
 
-    def predictions(
-        self, cells: Cells, images: Sequence[Tensor], *, confidence: bool = False
-    ) -> list[Prediction]:
-        """At each image's size, and on its device."""
+    def scores(self, images: Sequence[Tensor]) -> list[Tensor]:
+        """Float32 (classes, H, W)."""
+        return [full for (full,) in self._assembled(images, Piece.upsampled)]
+
+    def probabilities(self, images: Sequence[Tensor]) -> list[Tensor]:
+        made = self._assembled(images, lambda piece: piece.probabilities(self._sharpness))
+        return [full for (full,) in made]
+
+    def predictions(self, images: Sequence[Tensor], *, confidence: bool) -> list[Prediction]:
+        if not confidence:
+            return [Prediction(m, None) for (m,) in self._assembled(images, Piece.best_classes)]
+        made = self._assembled(images, Piece.best_classes, lambda p: p.confidence(self._sharpness))
+        return [Prediction(*both) for both in made]
+
+    def _assembled(
+        self, images: Sequence[Tensor], *uses: Callable[[Piece], Tensor]
+    ) -> list[list[Tensor]]:
+        """What each use makes of each image's pieces, put together on that image's device."""
         made = []
-        for scores, image in zip(self.grid_scores(cells), images, strict=True):
-            size = image.shape[1], image.shape[2]
-            sure = upsampling.confidence(self.logits(scores), *size) if confidence else None
-            made.append((upsampling.best_classes(scores, *size), sure, image.device))
+        for image, pieces in zip(images, self.pieces(images), strict=True):
+            size, wholes = image.shape[1:], list[Tensor]()
+            for piece in pieces:
+                parts = [use(piece) for use in uses]
+                if parts[0].shape[-2:] == size:
+                    wholes = parts
+                    continue
+                wholes = wholes or [part.new_empty(*part.shape[:-2], *size) for part in parts]
+                for whole, part in zip(wholes, parts, strict=True):
+                    whole[..., *piece.part] = part
+            made.append(wholes)
         # Only now, with the whole group queued, is a GPU waited for.
-        return [
-            Prediction(mask.to(device), None if sure is None else sure.to(device))
-            for mask, sure, device in made
-        ]
+        return [[t.to(image.device) for t in own] for own, image in zip(made, images, strict=True)]
 
-    def logits(self, scores: Tensor) -> Tensor:
-        """From `grid_scores`. Their softmax is the classes' probabilities."""
-        return scores * self._sharpness
+    def _final_scores(self, rows: Tensor) -> Tensor:
+        scores = self.row_scores(rows)
+        return scores.mul_(self._few_image_gains.to(scores.device))
+
+    def _in_blocks(self, scene: Scene) -> Iterator[Piece]:
+        """A block is scored as far around as refinement looks, so no seam shows."""
+        refine, reach = (
+            (smoothing.smooth, smoothing.REACH)
+            if self._of_pixels
+            else (refinement.refine, refinement.REACH)
+        )
+        side = min(BLOCK_PIXELS, scene.stride * math.isqrt(_BLOCK_SCORES // len(self.leads)))
+        for part in scene.parts(side):
+            window = _window(scene, part, reach * self.refine)
+            scores = coarse = self._block_scores(scene.block(window))
+            if self.refine:
+                scores = refine(scores, scene.picture(window))
+            finer = scores.shape[1] // coarse.shape[1]
+            corner = window[0].start * finer, window[1].start * finer
+            yield Piece(part, scores, [step * finer for step in scene.steps], corner)
+
+    def _block_scores(self, block: Block) -> Tensor:
+        if staircase := self._head.staircase():
+            projection, weight = staircase
+            if (scores := block.fused_scores(projection, weight * self.factors)) is not None:
+                leads = self.leads.masked_fill(self._head.counts == 0, NEVER)
+                return scores.add_(leads.float()[:, None, None])
+        return block.scores(self._final_scores)
+
+
+def _window(scene: Scene, part: Window, reach: int) -> Window:
+    def around(pixels: slice, step: float, count: int) -> slice:
+        under = cells_under(pixels, step, count)
+        return slice(max(under.start - reach, 0), min(under.stop + reach, count))
+
+    rows, columns = map(around, part, scene.steps, scene.grid)
+    return rows, columns

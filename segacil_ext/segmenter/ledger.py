@@ -1,8 +1,8 @@
 """What each image has added to the sums, so that exactly that can be taken out again.
 
 An entry has a key, which is a hash of the image. The rest is masked by another hash of the image,
-so only the image itself opens it: the labels of its rows, its mask's classes, and a hash of the
-rows. It holds no pixel and no feature.
+so only the image itself opens it: the labels of its rows, where those are if they were picked, its
+mask's classes, and a hash of the rows. It holds no pixel's colour and no feature.
 """
 
 import base64
@@ -11,13 +11,14 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from segacil_ext.data.classes import BACKGROUND, ids_by_key
 from segacil_ext.encoders.preprocessing import as_floats
@@ -35,6 +36,17 @@ class Contribution:
     held: frozenset[int]  # the classes of the whole mask, with background
     grid: Sequence[int] = ()
     rows_hash: str = ""  # this and the grid are empty for an image that format version 1 learned
+    picks: Tensor | None = None  # as `Featuriser.picks` gave them
+    mask: Tensor | None = None  # whole, where a later step's marks may change the picks
+
+    def at(self, picks: Tensor | None) -> "Contribution":
+        """Its labels at other picks. One that it has no row for is IGNORED."""
+        if picks is None or self.picks is None:
+            return self
+        index = torch.searchsorted(self.picks, picks)
+        index.masked_fill_(pad(self.picks, (0, 1), value=-1)[index] != picks, -1)
+        labels, guessed = pad(self.labels, (0, 1), value=IGNORED), pad(self.guessed, (0, 1))
+        return replace(self, labels=labels[index], guessed=guessed[index], picks=picks)
 
 
 class ImageId:
@@ -68,9 +80,17 @@ def hash_rows(rows: Tensor) -> str:
 def seal(image: ImageId, copy: int, step_id: str, made: Contribution) -> Entry:
     """`copy` counts from 1 among a step's equal images, since joint learning counts each."""
     key = _key(image.content, copy)
-    about = json.dumps([sorted(made.held), list(made.grid), made.rows_hash]).encode()
-    labels = (made.labels + MAX_CLASSES * made.guessed).numpy().astype("<i2").tobytes()
-    masked = _masked(zlib.compress(about + b"\n" + labels), image.content, key, step_id)
+    about: list[object] = [sorted(made.held), list(made.grid), made.rows_hash]
+    arrays = [(made.labels + MAX_CLASSES * made.guessed).numpy().astype("<i2")]
+    if made.picks is not None:
+        about += [len(made.picks), None if made.mask is None else list(made.mask.shape)]
+        arrays.append(np.diff(made.picks.numpy(), prepend=0).astype("<u4"))
+    if made.mask is not None:
+        arrays.append(made.mask.cpu().numpy().astype("<i2", order="C", copy=False))
+    packer = zlib.compressobj(1 if arrays[1:] else -1)  # the default is slow on many rows
+    parts = [memoryview(json.dumps(about).encode() + b"\n"), *(array.data for array in arrays)]
+    packed = b"".join([*map(packer.compress, parts), packer.flush()])
+    masked = _masked(packed, image.content, key, step_id)
     return Entry(key, base64.b64encode(masked).decode())
 
 
@@ -109,16 +129,22 @@ class Ledger:
         content = image.content_in_version_1 if old else image.content
         data = zlib.decompress(_masked(base64.b64decode(entry.sealed), content, entry.key, step.id))
         about, data = (b'[[], [], ""]', data) if old else data.split(b"\n", 1)
-        held, grid, rows_hash = json.loads(about)
-        stored = torch.from_numpy(np.frombuffer(data, "<i2").astype(np.int64))
+        held, grid, rows_hash, *picked = json.loads(about)
+        count, shape = picked or (len(data) // 2, None)
+        stored = torch.from_numpy(np.frombuffer(data, "<i2", count).astype(np.int64))
         guessed = stored >= MAX_CLASSES
         labels = stored - MAX_CLASSES * guessed
         used = set(labels.unique().tolist()) - {IGNORED}
         held = held or used | {BACKGROUND}
         table = self._table(step, used.union(held))
-        return Contribution(
-            table[labels], guessed, frozenset(table[list(held)].tolist()), grid, rows_hash
-        )
+        picks = mask = None
+        if picked:
+            picks = torch.from_numpy(np.frombuffer(data, "<u4", count, 2 * count).cumsum(dtype=int))
+        if shape:
+            ids = np.frombuffer(data, "<i2", offset=6 * count).reshape(shape)
+            mask = torch.from_numpy(table.short().numpy()[ids])
+        classes = frozenset(table[list(held)].tolist())
+        return Contribution(table[labels], guessed, classes, grid, rows_hash, picks, mask)
 
     @cached_property
     def _places(self) -> dict[str, list[Place]]:

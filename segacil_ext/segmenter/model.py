@@ -11,19 +11,21 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from segacil_ext import features as featurisers
 from segacil_ext.data.classes import BACKGROUND, Colour, check_limit
 from segacil_ext.data.folder import Folder, as_folder, own_part
+from segacil_ext.encoders import sources
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.cache import FeatureCache
 from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.errors import about
-from segacil_ext.features import Featuriser
 from segacil_ext.files.atomic import StrPath
 from segacil_ext.fit import Batches, Learner, Method, StepReport
 from segacil_ext.head import AnalyticHead
-from segacil_ext.head.base import NEVER, Head, require_classes
+from segacil_ext.head.base import Head, require_classes
 from segacil_ext.segmenter import evaluation, inputs, storage
+from segacil_ext.segmenter.audit import Audit
 from segacil_ext.segmenter.classes import ClassTable, check_names
 from segacil_ext.segmenter.decoder import Decoder, Prediction
 from segacil_ext.segmenter.history import History
@@ -31,8 +33,7 @@ from segacil_ext.segmenter.inputs import AnyImage, Example, check_image
 from segacil_ext.segmenter.lesson import Lesson
 from segacil_ext.segmenter.policies import Adding, Forgetting, Replacing, Revisiting
 from segacil_ext.segmenter.pseudo_labels import pseudo_label
-from segacil_ext.segmenter.upsampling import probabilities, upsample
-from segacil_ext.settings import ModelSettings
+from segacil_ext.settings import HEAD_DEFAULTS, NO_ENCODER, ModelSettings
 from segacil_ext.team import Team
 
 
@@ -44,8 +45,10 @@ class Segmenter(Learner):
     that docs/python.md lists are public.
 
     Args:
-        encoder: a module from (B, 3, H, W) to (B, head.in_features, h, w). It is never trained.
-        head: an `AnalyticHead` or a `DysonHead`. None is an `AnalyticHead` with its defaults.
+        encoder: a module from (B, 3, H, W) to (B, d, h, w), which is never trained. With pixel
+            features, None leaves the filters alone.
+        head: an `AnalyticHead` or a `DysonHead`. None is an `AnalyticHead` with the defaults that
+            suit the features.
         class_names: name n is class id n, and 0 is background. `learn` adds a folder's classes;
             before `fit_step` brings more, extend `model.class_names`.
         pseudo_labels: from the second step on, a background pixel takes the class that the model
@@ -54,16 +57,19 @@ class Segmenter(Learner):
             this confident.
         calibrate: raises the scores of classes that earlier steps called background, and of those
             that have very few images.
-        refine: upsamples the scores along the image's own edges, not just bilinearly.
+        refine: moves the scores' edges onto the image's own.
         revisit: relabels an image that comes back with another class marked. It takes the place
             of pseudo-labels, and must be on from the first step.
         max_pixels: a larger image is scaled down for the encoder. None is the encoder's own limit.
         ledger: records what each image adds, so that it can be replaced or forgotten.
+        features: "cells" makes a row of each of the encoder's cells, and "pixels" of each pixel.
+        scale: works on the image at this many times its size, in tiles. None is 1 for pixels; for
+            cells the encoder then sees the image whole.
     """
 
     def __init__(
         self,
-        encoder: nn.Module,
+        encoder: nn.Module | None,
         head: Head | None = None,
         class_names: Iterable[str] = ("background",),
         *,
@@ -74,17 +80,25 @@ class Segmenter(Learner):
         revisit: bool = ModelSettings.revisit,
         max_pixels: int | None = None,
         ledger: bool = ModelSettings.ledger,
+        features: str = ModelSettings.features,
+        scale: float | None = ModelSettings.scale,
     ) -> None:
         super().__init__()
+        self._features, self.scale = features, ModelSettings(features=features, scale=scale).scale
+        if encoder is None and features == "pixels":
+            encoder = sources.from_name(NO_ENCODER)
         if not isinstance(encoder, nn.Module):
             raise TypeError(f"the encoder must be an nn.Module, not {type(encoder).__name__}")
         if not isinstance(head, Head | None):
             raise TypeError(f"the head must be an AnalyticHead, not {type(head).__name__}")
+        if max_pixels is not None and self.scale is not None:
+            message = "an image that is worked on in tiles has no limit on its pixels; scale it"
+            raise about(ValueError(message), "max_pixels", "scale")
         own = encoder.preprocessing if isinstance(encoder, Encoder) else Preprocessing()
         self.preprocessing = own if max_pixels is None else replace(own, max_pixels=max_pixels)
         self.encoder = encoder
         self.cache: FeatureCache | None = None
-        self.head: Head = AnalyticHead(self.featuriser.row_size()) if head is None else head
+        self.head: Head = self._fitting(head)
         self.classes = ClassTable(check_names(class_names, len(self.head.counts)))
         self.history = History()
         self.pseudo_labels, self.tau = pseudo_labels, tau
@@ -109,23 +123,28 @@ class Segmenter(Learner):
         self.classes.colours = colours
 
     @property
-    def featuriser(self) -> Featuriser:
-        return Featuriser(self.encoder, self.preprocessing, self.cache)
+    def features(self) -> str:
+        return self._features
+
+    @property
+    def featuriser(self) -> featurisers.Featuriser:
+        scale = ModelSettings(features=self.features, scale=self.scale).scale
+        return featurisers.make(self.encoder, self.preprocessing, self.cache, self.features, scale)
 
     def decoder(self) -> Decoder:
         require_classes(counts := self.head.counts)
         self._check_names()
         images = self.history.images_of(self.class_names[: len(counts)])
-        return Decoder(self.head, images, calibrate=self.calibrate, refine=self.refine)
+        switches = {"calibrate": self.calibrate, "refine": self.refine}
+        return Decoder(self.featuriser, self.head, images, **switches)
 
     def forward(self, images: Tensor) -> Tensor:
         """Float32 scores at the images' size, (B, classes, H, W)."""
         if not isinstance(images, Tensor) or images.ndim != 4 or not len(images):
             raise ValueError("images must be a (B, 3, H, W) tensor; `predict` takes a single one")
-        featuriser, decoder = self.featuriser, self.decoder()
-        groups = featuriser.groups(map(check_image, images), lambda image: image)
-        grids = (grid for group in groups for grid in decoder.grid_scores(featuriser.cells(group)))
-        return torch.stack([upsample(grid, *images.shape[2:]) for grid in grids]).to(images.device)
+        decoder = self.decoder()
+        groups = self.featuriser.groups(map(check_image, images), lambda image: image)
+        return torch.stack([scores for group in groups for scores in decoder.scores(group)])
 
     def predict(self, image: AnyImage) -> Tensor:
         """The (H, W) class ids of a path, a PIL image, an array or a (3, H, W) tensor."""
@@ -134,20 +153,17 @@ class Segmenter(Learner):
 
     def predict_proba(self, image: AnyImage) -> Tensor:
         """Float32 (classes, H, W), for any image that `predict` takes. A pixel's sum is 1."""
-        pixels, decoder = check_image(image), self.decoder()
-        (scores,) = decoder.grid_scores(self.featuriser.cells([pixels]))
-        unlearned = len(self.class_names) - len(scores)
-        logits = nn.functional.pad(decoder.logits(scores), (0, 0, 0, 0, 0, unlearned), value=NEVER)
-        return probabilities(logits, *pixels.shape[1:]).to(pixels.device)
+        (learned,) = self.decoder().probabilities([check_image(image)])
+        unlearned = len(self.class_names) - len(learned)
+        return nn.functional.pad(learned, (0, 0, 0, 0, 0, unlearned)) if unlearned else learned
 
     def predict_each(
         self, items: Iterable[tuple[Tensor, Any]], *, confidence: bool = False
     ) -> Iterator[tuple[Any, Prediction]]:
         """For (image, anything) pairs, each pair and its prediction."""
-        featuriser, decoder = self.featuriser, self.decoder()
-        for group in featuriser.groups(items, lambda item: item[0]):
-            images = [image for image, _ in group]
-            made = decoder.predictions(featuriser.cells(images), images, confidence=confidence)
+        decoder = self.decoder()
+        for group in self.featuriser.groups(items, lambda item: item[0]):
+            made = decoder.predictions([image for image, _ in group], confidence=confidence)
             yield from zip(group, made, strict=True)
 
     def evaluate(self, folder: Folder | StrPath) -> dict[str, Any]:
@@ -175,7 +191,9 @@ class Segmenter(Learner):
             examples = inputs.from_survey(survey, samples, ids, folder.progress)
             notes = {"data": str(folder.path), "data_sha256": survey.digest, "time": _now()}
             policy = Replacing if replace else None
-            return self._take_step(examples, policy, "auto", team, ids[1:], notes)
+            marked = {own for label, own in enumerate(ids) if survey.pixels(label)}
+            audit = Audit(self.class_names, marked, of_cells=self.features == "cells")
+            return self._take_step(examples, policy, "auto", team, ids[1:], notes, audit)
 
     def teach(self, batches: Batches, method: Method, team: Team) -> StepReport:
         examples = inputs.from_batches(batches, self.head.ignore_index, len(self.class_names))
@@ -221,7 +239,7 @@ class Segmenter(Learner):
         self._check_names()
         self.history.check(self.head)
         switches = self.calibrate, self.refine, self.revisit, self.ledger
-        return ModelSettings(self.pseudo_labels, self.tau, *switches)
+        return ModelSettings(self.pseudo_labels, self.tau, *switches, self.features, self.scale)
 
     def checked_fingerprint(self) -> str:
         found = fingerprint(self.encoder)
@@ -240,6 +258,7 @@ class Segmenter(Learner):
         team: Team,
         labelled: Collection[int],
         notes: dict[str, Any],
+        audit: Audit | None = None,
     ) -> StepReport:
         """The loop of all that learns. The masks mark every pixel of the `labelled` classes."""
         featuriser, kind = self.featuriser, kind or (Revisiting if self.revisit else Adding)
@@ -248,16 +267,21 @@ class Segmenter(Learner):
             if self._learned_with or isinstance(self.encoder, Encoder):  # a lazy one has no weights
                 self.checked_fingerprint()
             policy = kind(self.head, self.history, self.class_names, labelled)
-            lesson = Lesson(self.head, self.class_names, policy, team, settings, self.encoder)
+            lesson = Lesson(self.head, self.class_names, policy, team, settings, featuriser)
             guess = self._guesser(labelled) if policy.guesses else None
 
             for visits in featuriser.groups(lesson.visits(examples), lambda v: v.example.image):
-                cells = featuriser.cells(visit.example.image for visit in visits)
-                marked = cells.labels(visit.example.mask for visit in visits)
-                labels = guess(cells.rows, marked) if guess else marked
-                lesson.teach(step, visits, cells, marked, labels)
+                images = [visit.example.image for visit in visits]
+                rows = featuriser.rows(images, [visit.needed() for visit in visits])
+                marked = lesson.marks(visits, rows)
+                labels = guess(rows.values, marked) if guess else marked
+                lesson.teach(step, visits, rows, marked, labels)
+                if audit:
+                    audit.see(visits, rows)
 
             lesson.pool()
+            if audit:
+                audit.conclude(lesson, team)
             learned_with = self._learned_with or fingerprint(self.encoder)
             if len(set(team.share(learned_with))) > 1:
                 raise ValueError("the workers' encoders differ")
@@ -273,10 +297,24 @@ class Segmenter(Learner):
 
         def guess(rows: Tensor, marked: Tensor) -> Tensor:
             plain = self.tau is not None
-            scores = self.head(rows, balanced=False) if plain else decoder().scores(rows)
+            scores = self.head(rows, balanced=False) if plain else decoder().row_scores(rows)
             return pseudo_label(marked.to(scores.device), scores, self.tau, labelled).cpu()
 
         return guess
+
+    def _fitting(self, head: Head | None) -> Head:
+        """Rows of cells are as the encoder makes them, so a head is held to them on first use."""
+        if head is not None and self.features == "cells":
+            return head
+        size = featurisers.row_size(self.featuriser.encoder_features(), self.features)
+        if head is None:
+            return AnalyticHead(size, **HEAD_DEFAULTS[self.features])
+        if head.in_features != size:
+            raise ValueError(
+                f"a pixel's row has {size} values, the filters included, but the head has "
+                f"in_features={head.in_features}"
+            )
+        return head
 
     def _check_names(self) -> None:
         self.history.rename(self.classes.check(len(self.head.counts)))

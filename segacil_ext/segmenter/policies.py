@@ -10,7 +10,6 @@ from torch import Tensor
 
 from segacil_ext.data.classes import BACKGROUND
 from segacil_ext.errors import about
-from segacil_ext.features.cells import on_grid
 from segacil_ext.head.base import Head
 from segacil_ext.head.inputs import IGNORED
 from segacil_ext.segmenter.history import History, Place
@@ -37,11 +36,15 @@ class Adding:
         """The entries whose rows this image is to take the place of."""
         return []
 
+    def whole_mask(self, earlier: Contribution, mask: Tensor, held: frozenset[int]) -> Tensor:
+        """What its rows are to be picked from, given its last entry and its new mask."""
+        return mask
+
     def combine(self, earlier: Contribution, marked: Contribution) -> Contribution:
-        """What the image is to count as, given its last entry and its new mask."""
+        """What the image is to count as, given its last entry and what it would add if new."""
         return marked
 
-    def is_settled(self, earlier: Contribution, mask: Tensor, held: frozenset[int]) -> bool:
+    def is_settled(self, earlier: Contribution, marked: Contribution) -> bool:
         """Whether its one entry would stay as it is, so that it need not even be encoded."""
         return False
 
@@ -66,23 +69,31 @@ class Revisiting(Adding):
     def superseded(self, image: ImageId, copy: int) -> list[Place]:
         return self.ledger.counting(self.ledger.of_copy(image, copy))
 
+    def whole_mask(self, earlier: Contribution, mask: Tensor, held: frozenset[int]) -> Tensor:
+        return mask if earlier.mask is None else self._on_top(earlier.mask, mask.cpu(), held)
+
     def combine(self, earlier: Contribution, marked: Contribution) -> Contribution:
-        old, new, held = earlier.labels, marked.labels, marked.held - {BACKGROUND}
+        labels = marked.labels
+        if marked.picks is None:  # or they come from the `whole_mask`
+            labels = self._on_top(earlier.labels, labels, marked.held)
+        return replace(marked, labels=labels, held=earlier.held | marked.held)
+
+    def _on_top(self, old: Tensor, new: Tensor, marked: frozenset[int]) -> Tensor:
+        held = marked - {BACKGROUND}
         if not torch.equal(old == IGNORED, new == IGNORED):
             raise ValueError(
                 "an image comes back with its void pixels changed, so its rows cannot be "
                 "relabelled; mark the same pixels void as before"
             )
         # A mask may repeat what is known, unchanged, beside a class that is new to its image.
-        repeated = sorted(held & set(old.unique().tolist()))
+        repeated = [label for label in sorted(held) if (old == label).any()]
         for label in repeated:
             if len(repeated) == len(held) or not torch.equal(old == label, new == label):
                 raise ValueError(
                     f"an image comes back with {self._names[label]!r} marked, but that class was "
                     "already moved or learned there; leave the image or the class out"
                 )
-        labels = torch.where(new > BACKGROUND, new, old)
-        return replace(marked, labels=labels, held=earlier.held | marked.held)
+        return torch.where(new > BACKGROUND, new, old)
 
 
 class Replacing(Adding):
@@ -105,14 +116,24 @@ class Replacing(Adding):
         return places if copy == 1 else []
 
     def combine(self, earlier: Contribution, marked: Contribution) -> Contribution:
-        listed = torch.isin(earlier.labels, torch.tensor(list(self._labelled), dtype=torch.int64))
-        stays = earlier.guessed & ~listed & (marked.labels == BACKGROUND)
-        labels = torch.where(stays, earlier.labels, marked.labels)
-        return replace(marked, labels=labels, guessed=stays)
+        """A pixel that is picked for the first time has no pseudo-label to keep. It takes the
+        model's present one, if that is of a class which the image had pseudo-labels of."""
+        then, plain = (
+            earlier.at(marked.picks),
+            marked.labels.masked_fill(marked.guessed, BACKGROUND),
+        )
+        kept = set(earlier.labels[earlier.guessed].unique().tolist()) - set(self._labelled)
+        guesses = then.labels.where(then.guessed, BACKGROUND)
+        if marked.picks is not None:
+            guesses = guesses.where(then.labels != IGNORED, marked.labels)
+        stays = torch.isin(guesses, guesses.new_tensor(list(kept))) & (plain == BACKGROUND)
+        return replace(marked, labels=guesses.where(stays, plain), guessed=stays)
 
-    def is_settled(self, earlier: Contribution, mask: Tensor, held: frozenset[int]) -> bool:
-        marked = replace(earlier, labels=on_grid(mask, earlier.grid).flatten())
-        return held == earlier.held and self.combine(earlier, marked).labels.equal(earlier.labels)
+    def is_settled(self, earlier: Contribution, marked: Contribution) -> bool:
+        made = self.combine(earlier, marked)
+        pairs = ((getattr(made, n), getattr(earlier, n)) for n in ("labels", "picks", "mask"))
+        same = (new is None or (old is not None and new.cpu().equal(old)) for new, old in pairs)
+        return made.held == earlier.held and all(same)
 
     def _has_gaps(self) -> bool:
         unkept = any(step.images and step.keeping == "none" for step in self._history.steps)
@@ -133,5 +154,5 @@ class Forgetting(Replacing):
             )
         return places
 
-    def is_settled(self, earlier: Contribution, mask: Tensor, held: frozenset[int]) -> bool:
+    def is_settled(self, earlier: Contribution, marked: Contribution) -> bool:
         return False

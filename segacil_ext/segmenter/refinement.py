@@ -13,7 +13,8 @@ from segacil_ext.ops.blocks import spans
 from segacil_ext.ops.devices import moved
 
 PARTS = 3
-_REACH = 2
+_NEAR = 2
+REACH = _NEAR + 1  # cells. The last one's colour is resized from pixels beyond it
 _SPREAD = 1.2  # of the Gaussian over distance, in cells
 _COLOUR_SPREAD = 0.07  # the distance in RGB, each from 0 to 1, that halves a cell's weight
 
@@ -30,7 +31,7 @@ def refine(scores: Tensor, image: Tensor) -> Tensor:
     cells = _padded_cells(scores.double(), guide)
     bands = [
         _blend(
-            cells[:, rows.start : rows.stop + 2 * _REACH],
+            cells[:, rows.start : rows.stop + 2 * _NEAR],
             guide[:, PARTS * rows.start : PARTS * rows.stop],
         ).float()
         for rows in spans(height, _BAND_CELLS // width + 1)
@@ -48,12 +49,12 @@ def refine_whole(scores: Tensor, image: Tensor) -> Tensor:
 def _padded_cells(scores: Tensor, guide: Tensor) -> Tensor:
     """Each cell's mean colour and then its scores, with the border cells repeated."""
     cells = torch.cat([avg_pool2d(guide[None], PARTS), scores[None]], 1)
-    return pad(cells, (_REACH,) * 4, mode="replicate")[0]
+    return pad(cells, (_NEAR,) * 4, mode="replicate")[0]
 
 
 def _blend(cells: Tensor, guide: Tensor) -> Tensor:
-    height, width = (side - 2 * _REACH for side in cells.shape[1:])
-    steps = range(2 * _REACH + 1)
+    height, width = (side - 2 * _NEAR for side in cells.shape[1:])
+    steps = range(2 * _NEAR + 1)
     around = [cells[:, y : y + height, x : x + width] for y in steps for x in steps]
     neighbours = torch.stack(around).flatten(2).permute(2, 0, 1)  # (cells, 25, 3 + C)
     parts = guide.reshape(3, height, PARTS, width, PARTS).permute(1, 3, 2, 4, 0)
@@ -68,6 +69,6 @@ def _blend(cells: Tensor, guide: Tensor) -> Tensor:
 
 def _nearness(device: torch.device) -> Tensor:
     centres = (torch.arange(PARTS, dtype=torch.float32, device=device) + 0.5) / PARTS - 0.5
-    distance = centres[:, None] - torch.arange(-_REACH, _REACH + 1, device=device)
+    distance = centres[:, None] - torch.arange(-_NEAR, _NEAR + 1, device=device)
     along = torch.exp(-distance.square() / (2 * _SPREAD**2))
     return (along[:, None, :, None] * along[None, :, None, :]).reshape(PARTS**2, -1)

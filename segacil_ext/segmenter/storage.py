@@ -77,8 +77,8 @@ def load_encoder(source: StrPath, precision: str = "float32") -> Encoder:
 
     Args:
         source: "dinov2_small", "dinov2_base", "timm:NAME" or "hf:OWNER/MODEL", which are
-            downloaded on first use; or the path of a model file, of a run's folder, or of the
-            encoder file in it.
+            downloaded on first use; "none", for pixel features; or the path of a model file, of
+            a run's folder, or of the encoder file in it.
         precision: "float32", "bfloat16", "int8" (DINOv2 only), or "auto" for the fastest that
             keeps the accuracy on this machine's processor.
     """
@@ -92,7 +92,7 @@ def encoder_for(source: StrPath, precision: str, device: torch.device) -> Encode
             f"{source} needs base training: train it in a run, and then give that run's folder"
         )
         raise about(ValueError(message), "encoder")
-    encoder = sources.from_name(str(source)) if sources.is_published_name(source) else _read(source)
+    encoder = sources.from_name(str(source)) if sources.is_name(source) else _read(source)
     encoder.precision = precisions.resolve(precision, encoder, device)
     return encoder
 

@@ -1,59 +1,85 @@
-"""From scores on the feature grid to a class for each pixel (Eq. 3), in a fixed memory."""
+"""From scores on a grid to a class for each pixel (Eq. 3), in a fixed memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
+from segacil_ext.features.base import Size, Window
 from segacil_ext.ops.blocks import spans
+from segacil_ext.ops.pixels import Axis
 
 _TILE_SCORES = 2**20
 _TILE_COLUMNS = 2**11
 
 
-def upsample(scores: Tensor, height: int, width: int) -> Tensor:
-    """(C, h, w) to (C, height, width), bilinear. `best_classes` is its argmax, to the bit."""
-    cells = scores.movedim(0, -1)
-    rows = _blend(cells, 0, height, slice(0, height))
-    return _blend(rows, 1, width, slice(0, width)).movedim(-1, 0)
+@dataclass(frozen=True)
+class Piece:
+    """The scores of a part of an image. Its pixels are bilinear between them."""
 
+    part: Window
+    scores: Tensor  # float32 (classes, h, w)
+    steps: Sequence[float]  # the scores to a pixel, down and across
+    corner: Size = (0, 0)  # of the scores, on the whole image's grid
 
-def best_classes(scores: Tensor, height: int, width: int) -> Tensor:
-    """The (height, width) int16 argmax, tile by tile."""
-    # To learn the contenders' number, a GPU would have to be waited for.
-    classes = (
-        _contenders(scores) if scores.is_cpu else torch.arange(len(scores), device=scores.device)
-    )
-    best = classes.new_empty(height, width, dtype=torch.int16)
-    for place, tile in _tiles(scores[classes], height, width):
-        best[place] = classes[tile.argmax(-1)]
-    return best
+    @classmethod
+    def whole(cls, scores: Tensor, height: int, width: int) -> Self:
+        part = slice(0, height), slice(0, width)
+        return cls(part, scores, (scores.shape[1] / height, scores.shape[2] / width))
 
+    def upsampled(self) -> Tensor:
+        """(classes, H, W). `best_classes` is its argmax, to the bit."""
+        down, across = self._axes()
+        return across.blend(down.blend(self.scores.movedim(0, -1), 0), 1).movedim(-1, 0)
 
-def probabilities(logits: Tensor, height: int, width: int) -> Tensor:
-    """The (C, height, width) softmax of the upsampled logits."""
-    full = logits.new_empty(height, width, len(logits))
-    for place, tile in _tiles(logits, height, width):
-        full[place] = tile.softmax(-1)
-    return full.movedim(-1, 0)
+    def best_classes(self) -> Tensor:
+        """The (H, W) int16 argmax."""
+        scores = self.scores
+        # To learn the contenders' number, a GPU would have to be waited for.
+        classes = (
+            _contenders(scores)
+            if scores.is_cpu
+            else torch.arange(len(scores), device=scores.device)
+        )
+        best = classes.new_empty(self._size, dtype=torch.int16)
+        for place, tile in self._tiles(scores[classes]):
+            best[place] = classes[tile.argmax(-1)]
+        return best
 
+    def probabilities(self, sharpness: float) -> Tensor:
+        """The (classes, H, W) softmax of the scores times `sharpness`."""
+        full = self.scores.new_empty(*self._size, len(self.scores))
+        for place, tile in self._tiles(self.scores * sharpness):
+            full[place] = tile.softmax(-1)
+        return full.movedim(-1, 0)
 
-def confidence(logits: Tensor, height: int, width: int) -> Tensor:
-    """Each pixel's largest probability, from 0 to 255."""
-    levels = logits.new_empty(height, width, dtype=torch.uint8)
-    for place, tile in _tiles(logits, height, width):
-        levels[place] = (tile.softmax(-1).amax(-1) * 255).round()
-    return levels
+    def confidence(self, sharpness: float) -> Tensor:
+        """Each pixel's largest probability, from 0 to 255."""
+        levels = self.scores.new_empty(self._size, dtype=torch.uint8)
+        for place, tile in self._tiles(self.scores * sharpness):
+            levels[place] = (tile.softmax(-1).amax(-1) * 255).round()
+        return levels
 
+    @property
+    def _size(self) -> list[int]:
+        return [pixels.stop - pixels.start for pixels in self.part]
 
-def _tiles(scores: Tensor, height: int, width: int) -> Iterator[tuple[tuple[slice, slice], Tensor]]:
-    """Each tile's place, and its upsampled (rows, columns, C) scores."""
-    cells = scores.movedim(0, -1).contiguous()
-    band = _TILE_SCORES // (len(scores) * max(min(width, _TILE_COLUMNS), cells.shape[1])) + 1
-    for rows in spans(height, band):
-        strip = _blend(cells, 0, height, rows)
-        for columns in spans(width, _TILE_COLUMNS):
-            yield (rows, columns), _blend(strip, 1, width, columns)
+    def _axes(self) -> Iterator[Axis]:
+        sides = zip(self.part, self.steps, self.corner, self.scores.shape[1:], strict=True)
+        for pixels, step, first, count in sides:
+            yield Axis.of(pixels, step, slice(first, first + count), self.scores.device)
+
+    def _tiles(self, scores: Tensor) -> Iterator[tuple[Window, Tensor]]:
+        """Each tile's place, and its upsampled (rows, columns, C) scores."""
+        (height, width), (down, across) = self._size, self._axes()
+        cells = scores.movedim(0, -1).contiguous()
+        band = _TILE_SCORES // (len(scores) * max(min(width, _TILE_COLUMNS), cells.shape[1])) + 1
+        for rows in spans(height, band):
+            strip = down[rows].blend(cells, 0)
+            for columns in spans(width, _TILE_COLUMNS):
+                yield (rows, columns), across[columns].blend(strip, 1)
 
 
 def _contenders(scores: Tensor) -> Tensor:
@@ -67,16 +93,3 @@ def _contenders(scores: Tensor) -> Tensor:
         if scores.shape[axis] > 1:
             low, high = low.unfold(axis, 2, 1).amin(-1), high.unfold(axis, 2, 1).amax(-1)
     return (high >= low.amax(0)).flatten(1).any(1).nonzero()[:, 0]
-
-
-def _blend(cells: Tensor, axis: int, size: int, part: slice) -> Tensor:
-    """`part` of (h, w, C) cells that are stretched to `size` along `axis`, centre on centre."""
-    count = cells.shape[axis]
-    pixels = torch.arange(part.start, part.stop, dtype=torch.float64, device=cells.device)
-    place = ((pixels + 0.5) * (count / size) - 0.5).clamp(0, count - 1)
-    before = place.long()
-    share = (place - before).to(cells.dtype).view(-1, *(1,) * (2 - axis))
-    first, second = (
-        cells.index_select(axis, i) for i in (before, (before + 1).clamp(max=count - 1))
-    )
-    return second.sub_(first).mul_(share).add_(first)

@@ -19,6 +19,7 @@ def describe(path: Path) -> dict[str, Any]:
             header.check(header.names.index(_COUNTS) + 1, counts.tobytes())
     with blaming(path):
         names, encoder = saved["class_names"], saved["encoder"]
+        settings = {"features": "cells", "scale": None, **saved["settings"]}  # as in version 1
         rows = [*counts.tolist(), *[0] * (len(names) - len(counts))]
         return {
             "encoder": {
@@ -27,7 +28,7 @@ def describe(path: Path) -> dict[str, Any]:
                 "fingerprint": saved["encoder_fingerprint"],
             },
             "head": {"kind": saved["head_kind"], **saved["head"]},
-            "settings": {**saved["settings"], "max_pixels": saved["preprocessing"]["max_pixels"]},
+            "settings": {**settings, "max_pixels": saved["preprocessing"]["max_pixels"]},
             "classes": [
                 {"name": name, "colour": colour, "pixels": count}
                 for name, colour, count in zip(names, saved["colours"], rows, strict=True)

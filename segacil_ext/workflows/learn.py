@@ -12,12 +12,20 @@ from segacil_ext.data.folder import Folder
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.errors import about
+from segacil_ext.features import row_size
 from segacil_ext.files.atomic import real_path, writable
 from segacil_ext.head import AnalyticHead
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter, combining, load_encoder
 from segacil_ext.segmenter.storage import encoder_for
-from segacil_ext.settings import LEARN_ENCODER, HeadSettings, LearnSettings
+from segacil_ext.settings import (
+    ENCODER_DEFAULTS,
+    HEAD_DEFAULTS,
+    LEARN_ENCODER,
+    HeadSettings,
+    LearnSettings,
+    ModelSettings,
+)
 from segacil_ext.team import Team
 from segacil_ext.workflows import model_file
 
@@ -65,9 +73,19 @@ def _check_outputs(path: Path, step_out: Path | None) -> None:
 def _created(settings: LearnSettings, device: torch.device, team: Team) -> Segmenter:
     encoder = encoder_for(settings.encoder or LEARN_ENCODER, settings.encoder_precision, device)
     encoder.precision = team.share(encoder.precision)[0]
-    head = AnalyticHead.from_settings(encoder.out_features, HeadSettings(**settings.head))
-    own = {"revisit": settings.revisit, "ledger": settings.ledger is not False}
-    return Segmenter(encoder, head, [], max_pixels=settings.max_pixels, **own)
+    usual = ENCODER_DEFAULTS.get(encoder.name, {}).get("features", ModelSettings.features)
+    features = settings.features or usual
+    of_head = HeadSettings(**{**HEAD_DEFAULTS[features], **settings.head})
+    return Segmenter(
+        encoder,
+        AnalyticHead.from_settings(row_size(encoder.out_features, features), of_head),
+        [],
+        revisit=settings.revisit,
+        max_pixels=settings.max_pixels,
+        ledger=settings.ledger is not False,
+        features=features,
+        scale=settings.scale,
+    )
 
 
 def _reopened(path: Path, settings: LearnSettings) -> Segmenter:
@@ -77,8 +95,13 @@ def _reopened(path: Path, settings: LearnSettings) -> Segmenter:
     assert isinstance(encoder, Encoder)  # a command can load no other
     precision = None if settings.encoder_precision == "auto" else settings.encoder_precision
     fixed = {**settings.head, "max_pixels": settings.max_pixels, "encoder_precision": precision}
+    fixed = {"features": settings.features, "scale": settings.scale, **fixed}
     model.head.adjust(balance=fixed.pop("balance", None), gamma=fixed.pop("gamma", None))
-    own = {**model.head.arguments(), **asdict(model.preprocessing)}
+    own = {
+        **model.head.arguments(),
+        **asdict(model.preprocessing),
+        **asdict(model.checked_settings()),
+    }
     _refuse_changes(path, fixed, {**own, "encoder_precision": encoder.precision})
     named = settings.encoder in (None, encoder.name)
     if not named and fingerprint(load_encoder(str(settings.encoder))) != fingerprint(encoder):

@@ -12,14 +12,20 @@ from segacil_ext.errors import about
 from segacil_ext.files.atomic import real_path, writable
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter, storage
+from segacil_ext.settings import ModelSettings
 
 
 def open_to_predict(
-    path: Path, device: torch.device | None = None, balance: float | None = None
+    path: Path,
+    device: torch.device | None = None,
+    balance: float | None = None,
+    scale: float | None = None,
 ) -> Segmenter:
     model = storage.load(Segmenter, path, to_predict=True)
     check_limit(model.class_names)
     model.head.adjust(balance=balance)
+    if scale is not None:
+        model.scale = ModelSettings(scale=scale).scale
     return model.to(device) if device else model
 
 

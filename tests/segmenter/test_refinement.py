@@ -3,7 +3,7 @@ import torch
 from torch.nn.functional import avg_pool2d
 
 from segacil_ext.segmenter import refinement
-from segacil_ext.segmenter.upsampling import best_classes
+from segacil_ext.segmenter.upsampling import Piece
 
 
 def test_a_boundary_follows_the_images_edge():
@@ -12,7 +12,7 @@ def test_a_boundary_follows_the_images_edge():
     covered = avg_pool2d(truth[None].float(), 12)[0].round()
     scores, image = torch.stack([1 - covered, covered]), truth.expand(3, -1, -1) * 0.6
     plain, refined = (
-        (best_classes(grid, 120, 144) != truth).sum()
+        (Piece.whole(grid, 120, 144).best_classes() != truth).sum()
         for grid in (scores, refinement.refine(scores, image))
     )
     assert refined < 0.7 * plain

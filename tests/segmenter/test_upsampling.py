@@ -15,11 +15,14 @@ def test_tiles_give_the_argmax_of_bilinear_scores(grid, size, monkeypatch):
         torch.randn(6, *grid, dtype=torch.float64)
         - torch.tensor([0, 9, 0, 2, -NEVER, 0])[:, None, None]
     )
-    full = upsampling.upsample(scores, *size)
+    piece = upsampling.Piece.whole(scores, *size)
+    full = piece.upsampled()
     torch.testing.assert_close(full, interpolate(scores[None], size, mode="bilinear")[0])
-    assert torch.equal(upsampling.best_classes(scores, *size).long(), full.argmax(0))
+    assert torch.equal(piece.best_classes().long(), full.argmax(0))
 
 
 def test_a_class_that_wins_only_between_cells_is_kept():
     scores = torch.tensor([[[1.0, 0.0]], [[0.0, 1.0]], [[0.7, 0.7]]])
-    assert upsampling.best_classes(scores, 1, 8).tolist() == [[0, 0, 0, 2, 2, 1, 1, 1]]
+    assert upsampling.Piece.whole(scores, 1, 8).best_classes().tolist() == [
+        [0, 0, 0, 2, 2, 1, 1, 1]
+    ]

@@ -15,9 +15,9 @@ from tests.support import ROOT
 
 HERE = Path(__file__).parent
 SOURCES = ROOT / "csrc/cpu"
-PARTS = "buffer", "operands", "operators", "transformer"
+PARTS = "buffer", "operands", "operators", "pixels", "transformer"
 COMMON = [HERE / "driver.cpp", *(SOURCES / f"{name}.cpp" for name in PARTS)]
-OPTIONS = ["-std=c++17", "-ffp-contract=off", f"-I{SOURCES}"]
+OPTIONS = ["-std=c++17", "-ffp-contract=off", "-fno-math-errno", f"-I{SOURCES}"]
 HOST = shlex.split(os.environ.get("CXX", "c++"))
 ARM = "aarch64-linux-gnu-g++"
 TABLES = {"avx512vnni": "kAvx512Vnni", "avxvnni": "kAvxVnni", "avx512": "kAvx512", "avx2": "kAvx2"}

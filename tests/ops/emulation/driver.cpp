@@ -10,6 +10,7 @@
 
 #include "dispatch.h"
 #include "operators.h"
+#include "pixels.h"
 #include "transformer.h"
 
 using namespace segacil::cpu;
@@ -57,17 +58,19 @@ enum Operator : Index {
   kNormalise,
   kPackWeights,
   kLinear,
-  kAttention
+  kAttention,
+  kFilterBank,
+  kScorePixels
 };
 
 struct Call {
   Operator what;
-  Index threads, numbers[7];
+  Index threads, numbers[8];
   double real;
 };
 
 void serve_head(const Machine& machine, const Call& call) {
-  const auto [dtype, rows, size, row_stride, stride, width, classes] = call.numbers;
+  const auto [dtype, rows, size, row_stride, stride, width, classes, unused] = call.numbers;
   const Array values;
   const Features x{values, Dtype(dtype), rows, size, row_stride, stride};
   if (call.what == kQuantise) {
@@ -98,7 +101,7 @@ void serve_head(const Machine& machine, const Call& call) {
 }
 
 void serve_transformer(const Machine& machine, const Call& call) {
-  const auto [count, size, words, outputs, gelu, tokens, heads] = call.numbers;
+  const auto [count, size, words, outputs, gelu, tokens, heads, unused] = call.numbers;
   const Array data;
   const Bundles x{data, count, size};
   if (call.what == kAttention) {
@@ -123,11 +126,28 @@ void serve_transformer(const Machine& machine, const Call& call) {
   out.send();
 }
 
+void serve_pixels(const Machine& machine, const Call& call) {
+  const auto [height, breadth, cells_down, cells_across, size, count, width, classes] =
+      call.numbers;
+  if (call.what == kFilterBank) {
+    const Array channel, out;
+    filter_bank(machine, channel, height, breadth, out);
+    return out.send();
+  }
+  const Array above, down, left, across, cells, projected, filters, matrix, weight, scores;
+  const Side rows{above, down, height, cells_down}, columns{left, across, breadth, cells_across};
+  const Pixels pixels{rows, columns, cells, projected, filters, size, count};
+  score_pixels(machine, pixels, {matrix, width}, weight, classes, scores);
+  scores.send();
+}
+
 void serve(const Machine& machine, const Call& call) {
   if (call.what == kHasFloat) {
     std::putchar(machine.kernels.float_gram != nullptr);
+  } else if (call.what < kNormalise) {
+    serve_head(machine, call);
   } else {
-    (call.what < kNormalise ? serve_head : serve_transformer)(machine, call);
+    (call.what < kFilterBank ? serve_transformer : serve_pixels)(machine, call);
   }
 }
 

@@ -6,10 +6,11 @@ import subprocess
 from typing import NamedTuple
 
 from segacil_ext.ops.checks import ROW_DTYPES
+from segacil_ext.ops.pixels import FILTERS, REACH
 
 OPERATORS = [
     *("has_float", "quantise", "expand", "accumulate", "score", "accumulate_float"),
-    *("normalise", "pack_weights", "linear", "attention"),
+    *("normalise", "pack_weights", "linear", "attention", "filter_bank", "score_pixels"),
 ]
 VECTOR = 4 * 32  # bytes of one feature of a bundle
 
@@ -62,10 +63,31 @@ class ByteRows(NamedTuple):
         ]
 
 
+class Side(NamedTuple):
+    before: int
+    share: int
+    pixels: int
+    cells: int
+
+    def arrays(self):
+        return [(self.before, 8 * self.pixels), (self.share, 4 * self.pixels)]
+
+
+class Pixels(NamedTuple):
+    down: Side
+    across: Side
+    cells: int
+    projected: int
+    filters: int
+    size: int
+    count: int
+
+
 class Emulated:
     """An array is its address and its size in bytes. One whose address is 0 is sent empty."""
 
     Features, Projection, Bundles, Norm, ByteRows = Features, Projection, Bundles, Norm, ByteRows
+    Side, Pixels = Side, Pixels
 
     def __init__(self, command, name):
         self._name = name
@@ -120,13 +142,26 @@ class Emulated:
         read, written = [x.array(x.address, x.size)], [x.array(out, x.size // 3)]
         self._call("attention", machine, [*x[1:], 0, 0, 0, tokens, heads], read, written, sharpness)
 
+    def filter_bank(self, machine, channel, height, width, out):
+        read = [(channel, 4 * (height + 2 * REACH) * (width + 2 * REACH))]
+        self._call("filter_bank", machine, [height, width], read, [(out, FILTERS * height * width)])
+
+    def score_pixels(self, machine, x, w, weight, classes, scores):
+        sides = x.down.pixels, x.across.pixels, x.down.cells, x.across.cells
+        pixels, cells = sides[0] * sides[1], sides[2] * sides[3]
+        read = [*x.down.arrays(), *x.across.arrays(), (x.cells, 4 * cells * x.size)]
+        read += [(x.projected, 4 * cells * w.width), (x.filters, x.count * pixels)]
+        read += [(w.address, x.count * w.width), (weight, 4 * w.width * classes)]
+        numbers = [*sides, x.size, x.count, w.width, classes]
+        self._call("score_pixels", machine, numbers, read, [(scores, 4 * classes * pixels)])
+
     def _expanding(self, what, machine, x, w, classes, read, written):
         read = [_span(x), (w.address, x.size * w.width), *read]
         self._call(what, machine, [*x[1:], w.width, classes], read, written)
 
     def _call(self, what, machine, numbers, read, written, real=0):
-        pipe, numbers = self._driver.stdin, [*numbers, *[0] * (7 - len(numbers))]
-        pipe.write(struct.pack("<9qd", OPERATORS.index(what), machine.threads, *numbers, real))
+        pipe, numbers = self._driver.stdin, [*numbers, *[0] * (8 - len(numbers))]
+        pipe.write(struct.pack("<10qd", OPERATORS.index(what), machine.threads, *numbers, real))
         for address, size in read + written:
             data = ctypes.string_at(address, size) if address else b""
             pipe.write(struct.pack("<q", len(data)) + data)

@@ -1,0 +1,48 @@
+// The tasks of pixel rows: the filter bank, and scoring.
+//
+// A pixel's row is the encoder's features, interpolated between four cells, and then its filters.
+// The pixels that lie between the same four cells are a patch:
+//
+//     cell 0 o-------o cell 1
+//            | . . . |           row    = s0 cell0 + s1 cell1 + s2 cell2 + s3 cell3 | filters
+//            | . . . |           row W  = s0 Z0    + s1 Z1    + s2 Z2    + s3 Z3    + filters W
+//     cell 2 o-------o cell 3
+//
+// Both the interpolation and the projection are linear, so they can change places. Each cell is
+// projected once, to Z, and a pixel then pays four products for each unit of h where its row would
+// pay hundreds. Only the filters are multiplied out. Neither the row nor its h reaches memory.
+//
+// Pixels lie across the lanes, as tokens do in tokens.h, so the sum over h needs no shuffle.
+#pragma once
+
+#include "layout.h"
+
+namespace segacil::cpu {
+
+constexpr int kScales = 5;           // each blur is twice as wide as the last
+constexpr int kFiltersPerScale = 5;  // the level, and four changes
+constexpr Index kFilters = 1 + kScales * kFiltersPerScale;  // of one channel
+constexpr Index kFilterReach = 78;                          // 2 (1 + 2 + 4 + 8 + 16) + 16
+
+// One line of one scale's filters.
+struct FilterTask {
+  const float *finer, *level;  // the line before and after this scale's blur
+  Index down, across;          // the floats between a pixel and its neighbours at this scale
+  Index count;
+  std::int8_t* out;  // [kFiltersPerScale][plane]
+  Index plane;
+};
+
+// The scores of one strip of a patch's pixels.
+struct PatchTask {
+  Rows units;               // a row for each unit of h: the filters' part of its column of W
+  const Word* filters;      // [words][strip]
+  const float* corners[4];  // [units.count]: Z
+  const float* shares;      // [4][strip]
+  const float* tops;        // [strip]: where the staircase ends
+  const float* weight;      // [units.count][classes]
+  Index classes;
+  float* scores;  // out: [classes][strip]
+};
+
+}  // namespace segacil::cpu

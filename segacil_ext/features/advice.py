@@ -1,0 +1,90 @@
+"""Notices masks that cells cannot do justice to."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import torch
+from torch import Tensor
+
+from segacil_ext.errors import about
+from segacil_ext.features.base import Size
+from segacil_ext.features.cells import on_grid
+from segacil_ext.head.inputs import IGNORED
+
+_LEAST_IOU = 0.7  # of masks that are redrawn in whole cells
+_POINTS = 2**15  # at which an image is judged
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+@dataclass
+class GridFit:
+    """Holds masks against themselves, redrawn from the labels of their cells."""
+
+    # The pixels with each pair of labels: in the mask, and redrawn.
+    pairs: Counter[tuple[int, int]] = field(default_factory=Counter)
+    shrunk: list[tuple[Size, Size]] = field(default_factory=list)
+
+    def add(self, mask: Tensor, grid: Size, seen: Size | None) -> None:
+        """`seen` is the size that the image was brought to, unless the user chose it."""
+        size = mask.shape[0], mask.shape[1]
+        if seen and 4 * math.prod(seen) < math.prod(size):
+            self.shrunk.append((size, seen))
+        points = torch.arange(_POINTS, dtype=torch.float64) + 0.5
+        spread = points / _POINTS, (points * _GOLDEN).frac()  # evenly, and in step with no grid
+        down, across = ((part * side).long() for part, side in zip(spread, size, strict=True))
+        cells = (
+            ((p + 0.5) * (n / s)).long() for p, n, s in zip((down, across), grid, size, strict=True)
+        )
+        true, drawn = mask.cpu()[down, across].long(), on_grid(mask, grid)[tuple(cells)]
+        labels = int(max(true.max(), drawn.max())) + 2
+        counts = torch.bincount(((true - IGNORED) * labels + drawn - IGNORED)[true != IGNORED])
+        for pair in counts.nonzero()[:, 0].tolist():
+            first, second = divmod(pair, labels)
+            self.pairs[first + IGNORED, second + IGNORED] += int(counts[pair]) * math.prod(size)
+
+    @classmethod
+    def pooled(cls, fits: Iterable["GridFit"]) -> "GridFit":
+        total = cls()
+        for fit in fits:
+            total.pairs += fit.pairs
+            total.shrunk += fit.shrunk
+        return total
+
+    def advice(self, names: Sequence[str]) -> list[UserWarning]:
+        found = []
+        painted = self.pairs.total()
+        dropped = sum(count for (_, drawn), count in self.pairs.items() if drawn == IGNORED)
+        if 2 * dropped > painted:
+            message = (
+                f"cells drop {dropped / painted:.0%} of the painted pixels, since a cell is "
+                "learned only if its centre is painted; pixel features learn them all"
+            )
+            found.append(about(UserWarning(message), "pixels"))
+        elif (ious := self._ious()) and fmean(ious.values()) < _LEAST_IOU:
+            worst = min(ious, key=lambda label: ious[label])
+            message = (
+                f"cells are too coarse for these masks: redrawn in cells, they keep a mean IoU of "
+                f"{fmean(ious.values()):.0%}, and {names[worst]!r} {ious[worst]:.0%}; pixel "
+                "features can draw them"
+            )
+            found.append(about(UserWarning(message), "pixels"))
+        if self.shrunk:
+            size, seen = max(self.shrunk, key=lambda pair: math.prod(pair[0]))
+            message = (
+                f"cells shrink {len(self.shrunk)} of the images to less than half their size, the "
+                f"largest from {size[1]} × {size[0]} to {seen[1]} × {seen[0]}; pixel features, or "
+                "cells at a scale that you set, work in tiles"
+            )
+            found.append(about(UserWarning(message), "pixels", "scale"))
+        return found
+
+    def _ious(self) -> dict[int, float]:
+        """Among the pixels whose cell has a label."""
+        unions: Counter[int] = Counter()
+        for pair, count in self.pairs.items():
+            if IGNORED not in pair:
+                unions.update(dict.fromkeys(pair, count))
+        return {label: self.pairs[label, label] / union for label, union in unions.items()}

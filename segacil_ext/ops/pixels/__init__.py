@@ -1,0 +1,7 @@
+"""The operators of pixel rows: on the CPU kernels, or elsewhere in plain torch."""
+
+from segacil_ext.ops.pixels.axis import Axis, cells_under
+from segacil_ext.ops.pixels.library import filter_bank, score
+from segacil_ext.ops.pixels.reference import FILTERS, REACH
+
+__all__ = ["FILTERS", "REACH", "Axis", "cells_under", "filter_bank", "score"]

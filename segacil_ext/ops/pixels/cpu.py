@@ -1,0 +1,41 @@
+"""The operators of pixel rows on the CPU kernels. `library` has checked every tensor."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from segacil_ext.ops import cpu
+from segacil_ext.ops.pixels.axis import Axis
+from segacil_ext.ops.pixels.reference import FILTERS, REACH
+
+_TILE_ROWS = 8
+
+
+def filter_bank(channels: Tensor) -> Tensor:
+    size = [side - 2 * REACH for side in channels.shape[1:]]
+    filters = channels.new_empty(len(channels), FILTERS, *size, dtype=torch.int8)
+    for channel, own in zip(channels, filters, strict=True):
+        cpu.module.filter_bank(cpu.machine(), channel.data_ptr(), *size, own.data_ptr())
+    return filters.flatten(0, 1)
+
+
+def score(
+    cells: Tensor, filters: Tensor, down: Axis, across: Axis, projection: Tensor, weight: Tensor
+) -> Tensor:
+    spare, size = -len(weight) % _TILE_ROWS, cells.shape[2]
+    projection, weight = pad(projection, (0, spare)), pad(weight.float(), (0, 0, 0, spare))
+    with torch.autocast("cpu", enabled=False):
+        projected = cells @ projection[:size].float()
+    shares = down.share.float(), across.share.float()
+    sides = [
+        cpu.module.Side(axis.before.data_ptr(), share.data_ptr(), len(axis), count)
+        for axis, share, count in zip((down, across), shares, cells.shape[:2], strict=True)
+    ]
+    arrays = (tensor.data_ptr() for tensor in (cells, projected, filters))
+    pixels = cpu.module.Pixels(*sides, *arrays, size, len(filters))
+    columns = cpu.module.Projection(projection[size:].data_ptr(), len(weight))
+    scores = cells.new_empty(weight.shape[1], *filters.shape[1:])
+    cpu.module.score_pixels(
+        cpu.machine(), pixels, columns, weight.data_ptr(), len(scores), scores.data_ptr()
+    )
+    return scores

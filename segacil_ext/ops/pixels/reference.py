@@ -1,0 +1,78 @@
+"""The operators of pixel rows in plain torch. csrc/cpu/patches.h draws a row."""
+
+import torch
+from torch import Tensor
+
+from segacil_ext.ops.pixels.axis import Axis
+from segacil_ext.ops.reference import TOP, ramp
+
+SCALES = 5
+FILTERS = 1 + 5 * SCALES  # of each channel
+REACH = 78  # pixels: 2 (1 + 2 + 4 + 8 + 16) for the blurs, and 16 for the last one's differences
+
+_LARGEST_CHANGE = 57  # as a byte
+_HALF_CHANGE = 0.02  # the change that gets half of that
+
+
+def filter_bank(channels: Tensor) -> Tensor:
+    """From float32 (K, H + 2 REACH, W + 2 REACH) within ±0.5, to int8 (K FILTERS, H, W).
+
+    A channel gives its own level and then, for each of five blurs (σ = 1, 2.2, 4.6, 9.2 and 18.5):
+    the level, what the blur took from it, the gradient's length and the Hessian's two eigenvalues.
+    """
+    filters = [_level_byte(_inside(channels, REACH))]
+    finer, margin = channels, REACH
+    for step in (2**scale for scale in range(SCALES)):
+        level = blurred(finer, step)
+        before, margin = _inside(finer, margin), margin - 2 * step
+        at = _inside(level, margin)
+        changes = before - at, *_derivatives(_inside(level, margin - step), step)
+        filters += [_level_byte(at), *map(_change_byte, changes)]
+        finer = level
+    return torch.stack(filters, 1).flatten(0, 1)
+
+
+def blurred(planes: Tensor, step: int) -> Tensor:
+    """By [1 4 6 4 1] / 16, with its taps `step` apart. Each side loses 2 `step` pixels."""
+    for dim in (1, 2):
+        size = planes.shape[dim] - 4 * step
+        a, b, c, d, e = (planes.narrow(dim, tap * step, size) for tap in range(5))
+        planes = (a + e + 4 * (b + d) + 6 * c) * 0.0625
+    return planes
+
+
+def score(
+    cells: Tensor, filters: Tensor, down: Axis, across: Axis, projection: Tensor, weight: Tensor
+) -> Tensor:
+    """Float32 (classes, H, W): the head's scores of each pixel's row, with no rounding of the row
+    or of h. A row is the (h, w, d) `cells`, interpolated, and then the (F, H, W) `filters`."""
+    rows = torch.cat([across.blend(down.blend(cells, 0), 1), filters.movedim(0, -1)], 2).double()
+    return (ramp(rows, projection.double()) @ weight.double()).movedim(-1, 0).float()
+
+
+def _inside(planes: Tensor, margin: int, down: int = 0, across: int = 0) -> Tensor:
+    height, width = (side - 2 * margin for side in planes.shape[1:])
+    return planes.narrow(1, margin + down, height).narrow(2, margin + across, width)
+
+
+def _derivatives(level: Tensor, step: int) -> tuple[Tensor, Tensor, Tensor]:
+    def at(down: int, across: int) -> Tensor:
+        return _inside(level, step, down * step, across * step)
+
+    x, y = (at(0, 1) - at(0, -1)) * 0.5, (at(1, 0) - at(-1, 0)) * 0.5
+    xx, yy = at(0, 1) + at(0, -1) - 2 * at(0, 0), at(1, 0) + at(-1, 0) - 2 * at(0, 0)
+    xy = ((at(1, 1) - at(1, -1)) - (at(-1, 1) - at(-1, -1))) * 0.25
+    mean, spread = (xx + yy) * 0.5, _length((xx - yy) * 0.5, xy)
+    return _length(x, y), mean + spread, mean - spread
+
+
+def _length(a: Tensor, b: Tensor) -> Tensor:
+    return (a * a + b * b).double().sqrt().float()  # a library's float32 root may be a bit off
+
+
+def _level_byte(level: Tensor) -> Tensor:
+    return (level * (2 * TOP)).round().to(torch.int8)
+
+
+def _change_byte(change: Tensor) -> Tensor:
+    return (_LARGEST_CHANGE * change / (_HALF_CHANGE + change.abs())).round().to(torch.int8)

@@ -1,0 +1,43 @@
+import pytest
+import torch
+
+from segacil_ext.features.picks import pixels_to_learn
+from segacil_ext.head.inputs import IGNORED
+
+
+def full_mask(side=1000):
+    mask = torch.zeros(side, side, dtype=torch.int16)
+    mask[:, side // 2 :] = 1
+    mask[:, 100] = 2  # thin
+    mask[7, 7:10] = 3  # rare
+    return mask
+
+
+def test_every_pixel_of_a_scribble_is_learned():
+    mask = torch.full((600, 700), IGNORED, dtype=torch.int16)
+    mask[100:200], mask[:, 5:8] = 0, 1
+    assert torch.equal(pixels_to_learn(mask), (mask.flatten() != IGNORED).nonzero()[:, 0])
+
+
+@pytest.mark.parametrize(("side", "about"), [(1000, 31_250), (4000, 2**17)])
+def test_a_full_mask_is_sampled_and_keeps_thin_and_rare_classes(side, about):
+    mask = full_mask(side)
+    counts = torch.bincount(mask.flatten()[pixels_to_learn(mask)])
+    assert counts.sum() == pytest.approx(about, rel=0.02)
+    assert counts[2] > side / 4
+    assert counts[3] == 3
+
+
+def test_the_sample_is_even():
+    picks = pixels_to_learn(torch.zeros(1024, 1024, dtype=torch.int16))
+    squares = torch.bincount(picks // 1024 // 64 * 16 + picks % 1024 // 64)
+    assert 0.85 * 128 < squares.min() <= squares.max() < 1.15 * 128
+
+
+def test_the_ids_of_the_classes_do_not_matter():
+    mask = full_mask()
+    assert torch.equal(pixels_to_learn(mask), pixels_to_learn((mask + 2) % 4 * 50))
+
+
+def test_a_mask_with_no_label_has_no_picks():
+    assert not len(pixels_to_learn(torch.full((9, 9), IGNORED, dtype=torch.int16)))

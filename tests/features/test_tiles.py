@@ -1,0 +1,82 @@
+"""Tiles and blocks leave no trace in the rows."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+from torch.nn.functional import avg_pool2d, interpolate, normalize
+
+import segacil_ext as sx
+from segacil_ext.features import field, pixels
+from segacil_ext.features.field import Tiling
+from tests.support import Patches
+
+
+class Means(nn.Module):
+    """A cell's mean colour, plus `context` times that of all that the encoder sees."""
+
+    def __init__(self, context=0):
+        super().__init__()
+        self.context = context
+
+    def forward(self, images):
+        return avg_pool2d(images, 8) + self.context * images.mean((2, 3), keepdim=True)
+
+
+def all_cells(encoder, image):
+    scene = sx.Segmenter(encoder, scale=1).featuriser.scene(image)
+    block = scene.block(tuple(slice(0, n) for n in scene.grid))
+    return block.scores(lambda rows: rows)
+
+
+@given(cells=st.integers(1, 700), most=st.integers(2, 140), fixed=st.booleans())
+def test_tiles_cover_each_cell_once_in_all(cells, most, fixed):
+    places, weights = Tiling(4, most, 4 * most * fixed).tiles(cells)
+    assert places.shape[1] <= most
+    totals = torch.bincount(places.flatten(), weights.flatten())
+    torch.testing.assert_close(totals, torch.ones(max(cells, most * fixed)))
+
+
+def test_an_encoder_without_context_gives_the_cells_of_the_whole_image():
+    image = torch.rand(3, 1200, 800)
+    torch.testing.assert_close(all_cells(Means(), image), avg_pool2d(image, 8))
+
+
+def test_tiles_that_disagree_fade_into_each_other():
+    image = torch.linspace(0, 1, 1600).expand(3, 8, -1)
+    from_context = (all_cells(Means(1), image) - avg_pool2d(image, 8))[0, 0]
+    between_tiles = (from_context[-1] - from_context[0]) / 3
+    assert 0 < from_context.diff().max() < between_tiles / 8
+
+
+def test_a_pixels_row_is_the_interpolated_cells_a_constant_and_its_filters():
+    image, featuriser = torch.rand(3, 48, 64), sx.Segmenter(Means(), features="pixels").featuriser
+    rows = featuriser.rows([image], [torch.arange(48 * 64)]).values.float()
+    cells = interpolate(normalize(avg_pool2d(image[None], 8)), (48, 64), mode="bilinear")
+    torch.testing.assert_close(rows[:, :3], cells[0].flatten(1).T, atol=1e-3, rtol=0)
+    assert rows[:, 3].tolist() == pytest.approx([pixels.CONSTANT] * len(rows), abs=1e-3)
+    brightness = (image.mean(0).flatten() - 0.5) * 254 * pixels.FILTER_UNIT
+    torch.testing.assert_close(rows[:, 4], brightness, atol=pixels.FILTER_UNIT, rtol=0)
+
+
+@pytest.mark.parametrize("scale", [1, 0.6, 1.5])
+def test_a_row_is_the_same_whichever_others_are_picked(scale, monkeypatch):
+    featuriser = sx.Segmenter(Patches(), features="pixels", scale=scale).featuriser
+    image, picks = torch.randint(256, (3, 900, 830), dtype=torch.uint8), torch.randperm(900 * 830)
+    many = featuriser.rows([image], [picks[:5000]]).values
+    monkeypatch.setattr(field, "_KEPT_BYTES", 0)
+    assert torch.equal(featuriser.rows([image], [picks[:3]]).values, many[:3])
+
+
+def test_each_tile_is_encoded_once():
+    featuriser = sx.Segmenter(encoder := Patches(), features="pixels").featuriser
+    encoder.images = 0
+    featuriser.rows([torch.rand(3, 1000, 1500)], [torch.arange(0, 1500_000, 97)])
+    assert encoder.images == 2 * 3
+
+
+def test_floats_that_the_filters_cannot_take_are_refused():
+    model = sx.Segmenter(None, features="pixels")
+    with pytest.raises(ValueError, match=r"floats in \[0, 1\]; this one spans 0 to 255"):
+        sx.fit_step(model, [torch.eye(9).expand(3, -1, -1) * 255], [torch.zeros(9, 9).long()])
