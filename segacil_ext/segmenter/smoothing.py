@@ -8,7 +8,7 @@ further, as in Dammertz and others' edge-avoiding à-trous filter.
 from torch import Tensor
 from torch.nn.functional import pad
 
-from segacil_ext.ops.pixels.reference import blurred
+from segacil_ext.ops.pixels.reference import blurred, shifted
 
 _STEPS = 2, 4, 8
 _TAPS = {-2: 1, -1: 4, 1: 4, 2: 1}  # beside the pixel's own 6
@@ -27,11 +27,11 @@ def smooth(scores: Tensor, picture: Tensor) -> Tensor:
 
 
 def _pass(scores: Tensor, guide: Tensor, dim: int, step: int) -> Tensor:
-    size, margins = scores.shape[dim], (0, 0) * (2 - dim) + (2 * step,) * 2 + (0, 0) * (dim - 1)
+    margins = (0, 0) * (2 - dim) + (2 * step,) * 2 + (0, 0) * (dim - 1)
     wider, colours = (pad(planes, margins, "replicate") for planes in (scores, guide))
     total, weights = scores * 6, scores.new_full((), 6)
     for tap, nearness in _TAPS.items():
-        first = (2 + tap) * step
-        weight = nearness / (1 + (colours.narrow(dim, first, size) - guide).square().sum(0))
-        total, weights = total.addcmul(wider.narrow(dim, first, size), weight), weights + weight
+        score, colour = (shifted(planes, dim, 2 * step, tap * step) for planes in (wider, colours))
+        weight = nearness / (1 + (colour - guide).square().sum(0))
+        total, weights = total.addcmul(score, weight), weights + weight
     return total / weights

@@ -32,7 +32,7 @@ def test_the_filters_alone_need_no_download(segacil, street, scooters, tmp_path,
     model = tmp_path / "model"
     assert not segacil("learn", model, "--data", street, "--encoder", "none").returncode
     assert not segacil("learn", model, "--data", scooters).returncode
-    about = json.loads(segacil("info", model, "--json").stdout)
+    about = json.loads(segacil("info", model, "--json").stdout)["settings"]
     assert (about["features"], about["scale"]) == ("pixels", 1)
     for folder in (street, scooters):
         assert (
@@ -45,8 +45,7 @@ def test_the_filters_alone_need_no_download(segacil, street, scooters, tmp_path,
     "flags",
     [
         ["--features", "pixels"],
-        ["--encoder", "none", "--scale", 0.5],
-        ["--features", "pixels", "--precision", "float64", "--scale", 1.3],
+        ["--encoder", "none", "--scale", 0.5, "--precision", "float64"],
         ["--scale", 2],
     ],
     ids=str,

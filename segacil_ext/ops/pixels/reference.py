@@ -29,16 +29,20 @@ def filter_bank(channels: Tensor) -> Tensor:
         changes = before - at, *_derivatives(_inside(level, margin - step), step)
         filters += [_level_byte(at), *map(_change_byte, changes)]
         finer = level
-    return torch.stack(filters, 1).flatten(0, 1)
+    return torch.cat([one[k : k + 1] for k in range(len(channels)) for one in filters])
 
 
 def blurred(planes: Tensor, step: int) -> Tensor:
     """By [1 4 6 4 1] / 16, with its taps `step` apart. Each side loses 2 `step` pixels."""
     for dim in (1, 2):
-        size = planes.shape[dim] - 4 * step
-        a, b, c, d, e = (planes.narrow(dim, tap * step, size) for tap in range(5))
+        a, b, c, d, e = (shifted(planes, dim, 2 * step, tap * step) for tap in range(-2, 3))
         planes = (a + e + 4 * (b + d) + 6 * c) * 0.0625
     return planes
+
+
+def shifted(planes: Tensor, dim: int, margin: int, offset: int) -> Tensor:
+    """What lies inside that margin along one dimension, `offset` further on. It asks for no size."""
+    return planes[*[slice(None)] * dim, margin + offset : offset - margin or None]
 
 
 def score(
@@ -51,8 +55,7 @@ def score(
 
 
 def _inside(planes: Tensor, margin: int, down: int = 0, across: int = 0) -> Tensor:
-    height, width = (side - 2 * margin for side in planes.shape[1:])
-    return planes.narrow(1, margin + down, height).narrow(2, margin + across, width)
+    return shifted(shifted(planes, 1, margin, down), 2, margin, across)
 
 
 def _derivatives(level: Tensor, step: int) -> tuple[Tensor, Tensor, Tensor]:
