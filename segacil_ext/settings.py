@@ -202,7 +202,7 @@ LEARN_ENCODER = "dinov2_small"  # `learn` starts with one that needs no training
 # so there are far fewer independent ones than it seems, and gamma must be large.
 HEAD_DEFAULTS: dict[str, dict[str, Any]] = {
     "cells": {},
-    "pixels": {"width": 2048, "gamma": 3000.0},
+    "pixels": {"width": 2048, "gamma": 3000.0, "balance": 0.15},
 }
 
 # Where an encoder's defaults differ from the above.

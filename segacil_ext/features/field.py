@@ -22,7 +22,7 @@ from segacil_ext.features.canvas import Canvas
 from segacil_ext.ops.devices import moved
 
 _TILE_PIXELS = 560  # a side: 40 of DINOv2's cells, about the most that it was trained on
-_OVERLAP = 0.15
+_OVERLAP = 0.1
 
 _KEPT_BYTES = 2**28  # of tiles, which is three lines of them across the largest image
 

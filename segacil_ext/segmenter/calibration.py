@@ -1,6 +1,6 @@
-"""Factors that make up for two ways in which a least-squares head scores a class too low.
+"""Makes up for the ways in which a least-squares head scores a class too low.
 
-Neither needs any image, and both leave the sums alone.
+None of it needs any image, and all leaves the sums alone.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,8 @@ _LEAST_OWN_SCORE = 0.25
 # From this many images on, a class needs no help. Nor does one that is in this share of all images.
 _ENOUGH_IMAGES, _ENOUGH_SHARE = 9, 0.1
 _FEW_IMAGES_POWER, _MOST_GAIN = 0.75, 4
+
+_USUAL_PIXEL_SCORE, _BACKGROUND_LEAD = 0.6, 0.1
 
 
 def gains(own_scores: Tensor) -> Tensor:
@@ -41,10 +43,14 @@ def few_image_gains(images: Sequence[int]) -> list[float]:
 
 
 def pixel_gains(own_scores: Tensor) -> Tensor:
-    return torch.ones_like(own_scores)
+    """`gains`, for pixels. Those on a border are truly in doubt, which lowers every class's mean
+    score, a thin one's most. Only a shortfall beyond that is made up, or thin things would swell."""
+    return _USUAL_PIXEL_SCORE / own_scores.clamp(_LEAST_OWN_SCORE, _USUAL_PIXEL_SCORE)
 
 
 def pixel_leads(own_scores: Tensor) -> Tensor:
+    """What is added to each class's scores. Strokes run along the middle of things, and a sample
+    favours small classes, so both give the background less than its share of the rows."""
     leads = torch.zeros_like(own_scores)
-    leads[BACKGROUND] = 0.1
+    leads[BACKGROUND] = _BACKGROUND_LEAD
     return leads
