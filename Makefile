@@ -7,7 +7,7 @@ CUDA_TOOLS := $(VENV)/.cuda-tools
 NATIVE := $(shell find csrc -type f)
 FORMATTED := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo test lint format emulators bench bench-memory bench-drift accuracy
+.PHONY: demo test lint format emulators bench bench-memory bench-drift accuracy fields
 .PHONY: cuda-mutants cuda-registers gpu-check
 
 demo: $(INSTALLED)
@@ -42,6 +42,9 @@ bench-drift: $(INSTALLED)
 
 accuracy: $(INSTALLED)
 	$(BIN)/python -m benchmarks.accuracy --data "$(or $(DATA),$(error give DATA=the VOC folder))"
+
+fields: $(INSTALLED)
+	$(BIN)/python -m benchmarks.fields "$(or $(DATA),$(error give DATA=a folder of labelled sets))"
 
 cuda-mutants: $(INSTALLED) $(CUDA_TOOLS)
 	$(BIN)/pytest -qs tests/cuda/mutants.py

@@ -1,4 +1,4 @@
-"""How well confidence ranks and foretells errors. Usage: confidence.py NAME TRAIN TEST ...
+"""How well confidence ranks and foretells errors. Usage: confidence.py NAME FEATURES TRAIN TEST ...
 
 Each model learns TRAIN with the defaults of `segacil learn`. With VOC, give its folder twice.
 """
@@ -25,8 +25,8 @@ def main(arguments):
     print("| | right | mean confidence | AUROC | errors in the least sure tenth |")
     print("| --- | ---: | ---: | ---: | ---: |")
     encoder = sx.load_encoder("dinov2_small", "auto")
-    for name, train, test in zip(*[iter(arguments)] * 3, strict=True):
-        model = sx.Segmenter(encoder, class_names=[])
+    for name, features, train, test in zip(*[iter(arguments)] * 4, strict=True):
+        model = sx.Segmenter(encoder, class_names=[], features=features)
         model.learn(train)
         confidence, right = map(torch.cat, zip(*outcomes(model, test), strict=True))
         found = (~right[confidence.argsort()[: len(right) // 10]]).sum() / (~right).sum()

@@ -4,13 +4,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _FEWEST_THREADS, _MOST_THREADS = 2, 8  # each holds an image, which may be large
+
+_follower: ContextVar[Callable[[float], None] | None] = ContextVar("follower", default=None)
 
 
 class Progress:
@@ -29,6 +32,25 @@ class Progress:
     def read(self, read: Callable[[T], R], items: Collection[T], label: str) -> Iterable[R]:
         """`map(read, items)`, tracked. Threads decode the next items while the caller computes."""
         return self.track(ahead(read, items), label, len(items))
+
+
+@contextmanager
+def following(follower: Callable[[float], None]) -> Iterator[None]:
+    """Has `in_parts` tell `follower` what share of its work is done."""
+    before = _follower.get()
+    _follower.set(follower)
+    try:
+        yield
+    finally:
+        _follower.set(before)
+
+
+def in_parts(parts: Collection[T]) -> Iterator[T]:
+    """For the work on one tracked item, such as the blocks of a large image."""
+    for done, part in enumerate(parts, 1):
+        yield part
+        if follower := _follower.get():
+            follower(done / len(parts))
 
 
 def ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

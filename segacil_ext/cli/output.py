@@ -1,17 +1,17 @@
 """Printing. Results go to standard output, and the rest to standard error."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from rich import box
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress as Bars
 from rich.table import Column, Table
 
 from segacil_ext.errors import settings_of
-from segacil_ext.progress import Progress
+from segacil_ext.progress import Progress, following
 
 T = TypeVar("T")
 
@@ -105,7 +105,17 @@ class ConsoleProgress(Progress):
 
     def track(self, items: Iterable[T], label: str, total: int) -> Iterable[T]:
         console = _terminal()
-        return track(items, label, total, console=console, transient=True) if console else items
+        return _with_bar(items, label, total, console) if console else items
+
+
+def _with_bar(items: Iterable[T], label: str, total: int, console: Console) -> Iterator[T]:
+    done = 0
+    with Bars(console=console, transient=True) as bars:
+        bar = bars.add_task(label, total=total)
+        with following(lambda share: bars.update(bar, completed=done + share)):
+            for item in items:
+                yield item
+                bars.update(bar, completed=(done := done + 1))
 
 
 def _terminal() -> Console | None:

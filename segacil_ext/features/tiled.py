@@ -14,6 +14,7 @@ from segacil_ext.features.field import Field
 from segacil_ext.features.picks import cells_to_learn
 from segacil_ext.ops.blocks import spans
 from segacil_ext.ops.devices import moved
+from segacil_ext.progress import in_parts
 
 BLOCK_PIXELS = 768  # a side, on the canvas
 _BAND_ROWS = 2**12, 2**15  # that are made at a time: to fit a CPU's cache, or to keep a GPU busy
@@ -71,8 +72,8 @@ class Scene:
             ]
 
         if self.canvas.size[0] >= self.canvas.size[1]:
-            return product(cut(0), cut(1))
-        return ((rows, columns) for columns, rows in product(cut(1), cut(0)))
+            return in_parts(list(product(cut(0), cut(1))))
+        return in_parts([(rows, columns) for columns, rows in product(cut(1), cut(0))])
 
     def fill(self, rows: Tensor, picks: Tensor) -> None:
         """With the row of the place that each of those pixels lies in."""

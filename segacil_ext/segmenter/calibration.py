@@ -44,7 +44,7 @@ def few_image_gains(images: Sequence[int]) -> list[float]:
 
 def pixel_gains(own_scores: Tensor) -> Tensor:
     """`gains`, for pixels. Those on a border are truly in doubt, which lowers every class's mean
-    score, a thin one's most. Only a shortfall beyond that is made up, or thin things would swell."""
+    score, a thin one's most. Only what is lost beyond that is made up, or thin things swell."""
     return _USUAL_PIXEL_SCORE / own_scores.clamp(_LEAST_OWN_SCORE, _USUAL_PIXEL_SCORE)
 
 

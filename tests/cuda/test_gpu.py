@@ -129,3 +129,13 @@ def test_more_images_in_a_group_do_not_wait_more(gpu):
 
     waits(2), waits(2)
     assert 0 < waits(2) == waits(40)
+
+
+def test_a_pixel_model_learns_the_cpus_sums_and_predicts_alike(gpu):
+    images = torch.randint(256, (2, 3, 9, 60), dtype=torch.uint8)
+    images = images.repeat_interleave(10, 2).repeat_interleave(10, 3)
+    models = [sx.Segmenter(None, None, ["background", "a"], features="pixels") for _ in range(2)]
+    for model in (models[0], models[1].to(gpu)):
+        sx.fit_step(model, images, images[:, 0] // 128)
+    assert torch.equal(models[1].head.gram.cpu(), models[0].head.gram)
+    assert (models[1].predict(images[0]) == models[0].predict(images[0])).float().mean() > 0.99

@@ -10,6 +10,10 @@ from torch.nn.functional import avg_pool2d, interpolate, normalize
 import segacil_ext as sx
 from segacil_ext.features import field, pixels
 from segacil_ext.features.field import Tiling
+from segacil_ext.progress import following
+from segacil_ext.segmenter.refinement import refine
+from segacil_ext.segmenter.smoothing import smooth
+from segacil_ext.segmenter.upsampling import Piece
 from tests.support import Patches
 
 
@@ -80,3 +84,22 @@ def test_floats_that_the_filters_cannot_take_are_refused():
     model = sx.Segmenter(None, features="pixels")
     with pytest.raises(ValueError, match=r"floats in \[0, 1\]; this one spans 0 to 255"):
         sx.fit_step(model, [torch.eye(9).expand(3, -1, -1) * 255], [torch.zeros(9, 9).long()])
+
+
+def test_one_large_image_shows_progress():
+    featuriser, shares = sx.Segmenter(None, features="pixels").featuriser, []
+    with following(shares.append):
+        featuriser.rows([torch.rand(3, 10, 3000)], [torch.arange(0, 30_000, 7)])
+    assert shares == [0.25, 0.5, 0.75, 1]
+
+
+@pytest.mark.parametrize("features", ["pixels", "cells"])
+def test_another_device_gets_all_the_work_and_is_never_waited_for(features):
+    """A meta tensor, like a GPU's, does not mix with the CPU's. Nor can its values be read."""
+    image = torch.randint(256, (3, 600, 50), dtype=torch.uint8)
+    featuriser = sx.Segmenter(Patches().to("meta"), features=features, scale=1).featuriser
+    assert featuriser.rows([image], [torch.arange(0, 30_000, 7)]).values.is_meta
+    scene, window = featuriser.scene(image), (slice(5, 140), slice(2, 9))
+    scores = scene.block(window).scores(lambda rows: rows[:, :2])
+    finer = (smooth if features == "pixels" else refine)(scores, scene.picture(window))
+    assert Piece.whole(finer, 99, 9).best_classes().is_meta

@@ -41,7 +41,7 @@ def blurred(planes: Tensor, step: int) -> Tensor:
 
 
 def shifted(planes: Tensor, dim: int, margin: int, offset: int) -> Tensor:
-    """What lies inside that margin along one dimension, `offset` further on. It asks for no size."""
+    """What lies inside that margin along one dimension, `offset` further on. It needs no size."""
     return planes[*[slice(None)] * dim, margin + offset : offset - margin or None]
 
 
