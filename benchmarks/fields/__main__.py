@@ -4,6 +4,7 @@ Each folder in DATA is a set, with train/, scribbles/ and test/ in the plain lay
 """
 
 import argparse
+import sys
 import time
 import warnings
 from pathlib import Path
@@ -58,6 +59,7 @@ def compare(sets, labels, names):
             score, seconds = timed(miou, predict, pairs)
             scores[folder.name].append(score)
             predicting[folder.name].append(seconds)
+            print(labels, folder.name, name, f"{score:.1f}", file=sys.stderr)
             if name in ("pixels", "forest"):
                 large[folder.name].append(timed(predict, mosaic([i for i, _ in pairs], LARGE))[1])
     means = list(map(fmean, zip(*scores.values(), strict=True)))

@@ -59,9 +59,8 @@ def boosting(folder):
     """As Convpaint does: gradient boosting on an encoder's features. These are our own rows."""
     featuriser = sx.Segmenter(sx.load_encoder("dinov2_small", "auto"), features="pixels").featuriser
     made = ((featuriser.rows([i], [p]).values.numpy(), y) for i, p, y in drawn(examples(folder)))
-    # At the library's usual rate, and with no penalty, it diverges on rare classes.
     trees = HistGradientBoostingClassifier(
-        l2_regularization=1, early_stopping=False, random_state=0
+        max_depth=5, max_bins=63, l2_regularization=1, early_stopping=False, random_state=0
     )
     trees.fit(*map(np.concatenate, zip(*made, strict=True)))
 

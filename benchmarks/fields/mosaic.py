@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 
 import segacil_ext as sx
-from benchmarks.fields.__main__ import miou, mosaic, timed
+from benchmarks.fields.__main__ import miou, mosaic
 from benchmarks.fields.methods import examples
 
 SIDE = 6000
@@ -35,20 +35,16 @@ def measure(folder, work):
     segacil("learn", work / "model", "--data", folder / "train", "--features", "pixels")
     images, masks = zip(*examples(folder / "test"), strict=True)
     Image.fromarray(mosaic(images, SIDE).movedim(0, -1).numpy()).save(work / "mosaic.png")
-    peak, seconds = timed(
-        segacil, "predict", work / "model", work / "mosaic.png", "--out", work / "out"
-    )
+    peak = segacil("predict", work / "model", work / "mosaic.png", "--out", work / "out")
     whole = torch.from_numpy(np.array(Image.open(work / "out/mosaic.png")))
     pieces = mosaic(list(map(sx.Segmenter.load(work / "model").predict, images)), SIDE)
     scores = (miou(lambda mask: mask, [(mask, mosaic(masks, SIDE))]) for mask in (pieces, whole))
-    return *scores, peak / 1e9, seconds
+    return *scores, peak / 1e9
 
 
 if __name__ == "__main__":
-    print("| | mIoU of the pieces | of the mosaic | GB | seconds |\n| --- |" + " ---: |" * 4)
+    print("| | mIoU of the pieces | of the mosaic | GB |\n| --- |" + " ---: |" * 3)
     for folder in map(Path, sys.argv[1:]):
         with tempfile.TemporaryDirectory() as work:
             figures = measure(folder, Path(work))
-        print(
-            "| {} | {:.1f} | {:.1f} | {:.2f} | {:.0f} |".format(folder.name, *figures), flush=True
-        )
+        print("| {} | {:.1f} | {:.1f} | {:.2f} |".format(folder.name, *figures), flush=True)

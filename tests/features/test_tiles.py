@@ -1,5 +1,7 @@
 """Tiles and blocks leave no trace in the rows."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 from hypothesis import given
@@ -94,8 +96,9 @@ def test_one_large_image_shows_progress():
 
 
 @pytest.mark.parametrize("features", ["pixels", "cells"])
-def test_another_device_gets_all_the_work_and_is_never_waited_for(features):
+def test_another_device_gets_all_the_work_and_is_never_waited_for(features, monkeypatch):
     """A meta tensor, like a GPU's, does not mix with the CPU's. Nor can its values be read."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it has none
     image = torch.randint(256, (3, 600, 50), dtype=torch.uint8)
     featuriser = sx.Segmenter(Patches().to("meta"), features=features, scale=1).featuriser
     assert featuriser.rows([image], [torch.arange(0, 30_000, 7)]).values.is_meta

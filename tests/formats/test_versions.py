@@ -22,6 +22,7 @@ HERE = Path(__file__).parent
 NAMES = ["background", "café", "tree"]
 SCORES = [1.119, -0.005, 0.057]  # of one pixel, when the models were saved
 SCORES_2 = [1.06, 0.002, -0.011]
+PIXEL_SCORES = [0.97, 0.008, -0.048]
 ROWS = torch.arange(30.0).view(10, 3) % 7 - 3, torch.arange(10) % 3
 
 
@@ -151,3 +152,13 @@ def test_an_encoder_of_version_2(tmp_path):
     encoder = sx.load_encoder(unpacked("encoder-2", tmp_path))
     assert (encoder.output_stride, encoder.trained_on) == (16, ["car"])
     assert fingerprint(encoder).startswith("160b3aa0")  # as in version 1
+
+
+def test_a_pixel_model_of_version_2_has_the_same_rows_on_any_machine():
+    """It revisited one image, for its second class."""
+    model, (image, truth) = sx.Segmenter.load(HERE / "model-pixels-2.safetensors"), scene()
+    assert (model.features, model.scale, model.class_names) == ("pixels", 1.5, NAMES)
+    assert model(image[None])[0, :, 8, 8].tolist() == pytest.approx(PIXEL_SCORES, abs=0.002)
+    assert (model.predict(image) == truth).float().mean() > 0.95
+    assert model.forget(image) == 1
+    assert not len(model.head.counts)

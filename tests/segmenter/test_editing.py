@@ -11,6 +11,7 @@ from PIL import Image
 
 import segacil_ext as sx
 from segacil_ext.dyson import DysonHead
+from segacil_ext.features import row_size
 from segacil_ext.segmenter import combining
 from tests import folders
 from tests.support import Patches, same, sums, unchanged
@@ -18,10 +19,11 @@ from tests.support import Patches, same, sums, unchanged
 VOID = "(void)"
 
 
-def new_model(**settings):
+def new_model(features="cells", **settings):
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        return sx.Segmenter(Patches(), sx.AnalyticHead(12, 48), **settings)
+        head = sx.AnalyticHead(row_size(12, features), 48)
+        return sx.Segmenter(Patches(), head, features=features, **settings)
 
 
 def write(root, masks, names):
@@ -39,8 +41,8 @@ def write(root, masks, names):
 class Story:
     """Edits a model at random, and keeps the masks that it should now stand for."""
 
-    def __init__(self, seed, folder):
-        self.random, self.folder, self.model = random.Random(seed), folder, new_model()
+    def __init__(self, seed, folder, features):
+        self.random, self.folder, self.model = random.Random(seed), folder, new_model(features)
         self.masks, self.names, self.fresh = {}, ["background"], iter(range(10**6))
 
     def lesson(self, seeds, more=0):
@@ -83,7 +85,7 @@ class Story:
 
     def merge(self):
         base = copy.deepcopy(self.model) if self.random.random() < 0.5 else None
-        other = copy.deepcopy(base) if base else new_model()
+        other = copy.deepcopy(base) if base else new_model(self.model.features)
         other.learn(self.lesson(self.unseen() + (self.seen() if base else []), 1), replace=True)
         models = self.random.sample([self.model, other], 2)
         self.model = combining.merge(dict(zip("ab", models, strict=True)), base)
@@ -95,13 +97,14 @@ class Story:
 
 @pytest.mark.filterwarnings("ignore:no pixels of")
 @pytest.mark.parametrize("seed", range(25))
-def test_any_story_of_edits_ends_with_the_sums_of_one_clean_learn(seed, tmp_path):
-    story = Story(seed, tmp_path)
+@pytest.mark.parametrize("features", ["cells", "pixels"])
+def test_any_story_of_edits_ends_with_the_sums_of_one_clean_learn(seed, features, tmp_path):
+    story = Story(seed, tmp_path, features)
     edits = ["learn", "replace", "forget", "rename", "join", "merge", "save_and_load"] * 2
     for edit in story.random.sample(edits, len(edits)):
         getattr(story, edit if story.masks else "learn")()
     story.learn()
-    model, clean = story.model, new_model()
+    model, clean = story.model, new_model(features)
     assert sorted(model.class_names) == sorted(story.names)
     clean.learn(write(tmp_path / "clean", story.masks, model.class_names))
     assert same(sums(model.head), sums(clean.head))

@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from PIL import Image
 
 import segacil_ext as sx
 from segacil_ext.dyson import DysonHead
@@ -146,3 +147,17 @@ def test_the_fused_path_scores_as_the_rows_do(grey, monkeypatch):
 def test_a_head_must_have_room_for_the_filters():
     with pytest.raises(ValueError, match="row has 91 values, the filters included"):
         sx.Segmenter(Patches(), sx.AnalyticHead(12, 8), features="pixels")
+
+
+def test_replacing_a_sampled_mask_gives_the_sums_of_the_right_one(tmp_path):
+    """Each mask has its own picks, so rows leave and others come."""
+    image, mask = scene(0)
+    for name, own in {"wrong": mask.flip(1) // 2, "right": mask}.items():
+        for part, pixels in {"images": image.movedim(0, -1), "masks": own}.items():
+            (tmp_path / name / part).mkdir(parents=True)
+            Image.fromarray(pixels.numpy()).save(tmp_path / name / part / "a.png")
+        (tmp_path / name / "classes.txt").write_text("\n".join(NAMES[: own.max() + 1]))
+    model = new_model("pixels")
+    model.learn(tmp_path / "wrong")
+    model.learn(tmp_path / "right", replace=True)
+    assert same(sums(model.head), sums(taught(new_model("pixels"), (image, mask)).head))
