@@ -15,6 +15,7 @@ def about(error: E, *settings: str) -> E:
     return error
 
 
-def settings_of(error: BaseException | None) -> tuple[str, ...]:
+def settings_of(error: BaseException | str) -> tuple[str, ...]:
     """What `about` has marked on this error, or on one that caused it."""
-    return () if error is None else getattr(error, "settings", ()) or settings_of(error.__cause__)
+    cause = getattr(error, "__cause__", None)
+    return getattr(error, "settings", ()) or (settings_of(cause) if cause else ())

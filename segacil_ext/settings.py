@@ -171,6 +171,23 @@ class Resources:
 
 
 @dataclass(frozen=True)
+class MaskSettings:
+    """What a folder's mask files cannot say for themselves."""
+
+    unlabelled: int | None = None  # the value of pixels that nobody has labelled
+    threshold: int | None = None  # with one class, the least value that is the object
+    voc_colours: bool = False  # colours are VOC's, for the ids of the class list
+
+    def __post_init__(self) -> None:
+        for name, least in (("unlabelled", 0), ("threshold", 1)):
+            if (value := getattr(self, name)) is not None:
+                vars(self)[name] = integer(name, value, least, 65535)
+        if self.threshold and (self.unlabelled is not None or self.voc_colours):
+            message = "a threshold decides every pixel, so it stands alone"
+            raise about(ValueError(message), "threshold")
+
+
+@dataclass(frozen=True)
 class LearnSettings:
     """What was asked of `learn`. None, or a name that `head` lacks, is as the model has it."""
 
@@ -186,6 +203,7 @@ class LearnSettings:
     ledger: bool | None = None
     features: str | None = None
     scale: float | None = None
+    masks: MaskSettings = field(default_factory=MaskSettings)
 
     def __post_init__(self) -> None:
         HeadSettings(**self.head)

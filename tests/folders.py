@@ -5,6 +5,7 @@ from PIL import Image
 
 from segacil_ext.data.folder import check
 from segacil_ext.progress import Progress
+from segacil_ext.settings import MaskSettings
 from segacil_ext.team import Team
 
 LOOKS = {
@@ -40,14 +41,14 @@ def write(root, listed, seeds=range(4), shown=tuple(LOOKS), ids=None):
     return root
 
 
-def inspected(root, split="train"):
+def inspected(root, split="train", **masks):
     """The survey and the findings."""
-    return check(root, split, Progress(), Team())
+    return check(root, split, Progress(), Team(), MaskSettings(**masks))
 
 
-def digest(root, split="train"):
+def digest(root, split="train", **masks):
     """Equal for folders with the same pixels under the same class names."""
-    survey, findings = inspected(root, split)
+    survey, findings = inspected(root, split, **masks)
     assert not findings.problems
     return survey.digest
 

@@ -75,7 +75,7 @@ if __name__ == "__main__":
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--labels", nargs="+", default=["train", "scribbles"])
     given = parser.parse_args()
-    warnings.filterwarnings("ignore", "cells |no pixels of|.* is taken as background")
+    warnings.filterwarnings("ignore", "cells |no pixels of")
     print(describe(torch.device("cpu")))
     for labels in given.labels:
         compare(sorted(path.parent for path in given.data.glob("*/test")), labels, given.methods)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from segacil_ext import __version__
-from segacil_ext.cli import bench, folders, models, output, protocols
+from segacil_ext.cli import bench, check, folders, models, output, protocols
 from segacil_ext.errors import WorkerError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -18,7 +18,7 @@ for panel, commands in {
         folders.forget,
         folders.predict,
         folders.evaluate,
-        folders.check,
+        check.check,
     ),
     "Model files": (
         models.info,

@@ -1,4 +1,4 @@
-"""The commands that take a user's own images: learn, forget, predict, evaluate and check."""
+"""The commands that take a user's own images: learn, forget, predict and evaluate."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,14 +7,15 @@ import typer
 
 from segacil_ext.cli import options, output
 from segacil_ext.cli.scores import show_scores
-from segacil_ext.settings import LEARN_ENCODER, LearnSettings, real
+from segacil_ext.settings import LEARN_ENCODER, LearnSettings, MaskSettings, real
 
 _LARGEST_PIXEL = 1e100  # its square has to be finite
 
 Data = Annotated[
     Path,
     typer.Option(
-        help="images/, masks/ and classes.txt; or VOC, ADE20K, COCO or labelme.", show_default=False
+        help="images/, masks/ and classes.txt; or another layout, such as VOC, COCO or YOLO.",
+        show_default=False,
     ),
 ]
 Images = Annotated[list[Path], typer.Argument(help="Images, or folders of them.")]
@@ -49,6 +50,9 @@ def learn(
     step_out: Annotated[
         Path | None, typer.Option(help="Keep this step in a file, for `segacil subtract`.")
     ] = None,
+    unlabelled: options.Unlabelled = None,
+    threshold: options.Threshold = None,
+    voc_colours: options.VocColours = False,
     width: options.Width = None,
     gamma: options.Gamma = None,
     precision: options.Precision = None,
@@ -78,6 +82,7 @@ def learn(
         ledger,
         features,
         scale,
+        MaskSettings(unlabelled, threshold, voc_colours),
     )
 
     from segacil_ext.workflows import devices
@@ -151,6 +156,9 @@ def evaluate(
     json: options.Json = False,
     balance: options.OtherBalance = None,
     scale: options.OtherScale = None,
+    unlabelled: options.Unlabelled = None,
+    threshold: options.Threshold = None,
+    voc_colours: options.VocColours = False,
     device: options.Device = None,
 ) -> None:
     """Score MODEL on a labelled folder: each class, its confusions, and the worst images."""
@@ -159,32 +167,6 @@ def evaluate(
     from segacil_ext.workflows.model_file import open_to_predict
 
     segmenter = open_to_predict(model, choose_device(device), balance, scale)
-    scores = segmenter.evaluate(Folder(data, split, output.ConsoleProgress()))
+    masks = MaskSettings(unlabelled, threshold, voc_colours)
+    scores = segmenter.evaluate(Folder(data, split, output.ConsoleProgress(), masks=masks))
     (output.show_json if json else show_scores)(scores)
-
-
-def check(
-    data: Annotated[Path, typer.Argument(help="A labelled folder.", show_default=False)],
-    split: Annotated[
-        str | None, typer.Option(help="Only this split.", show_default="train and val")
-    ] = None,
-) -> None:
-    """List every problem of a folder, and the pixels of each class."""
-    from segacil_ext.data.classes import VOID
-    from segacil_ext.data.folder import check_splits
-    from segacil_ext.workflows.advice import advise
-
-    problems, progress = 0, output.ConsoleProgress()
-    for survey, findings in check_splits(data, split, progress):
-        findings.warnings += map(output.explained, advise(survey, progress))
-        output.show(survey.dataset.description)
-        names = {**dict(enumerate(survey.dataset.classes.names)), VOID: "(void)"}
-        rows = [(n, str(survey.images(c)), f"{survey.pixels(c):,}") for c, n in names.items()]
-        output.show_table(("class", "images", "pixels"), rows, text=1)
-        for kind, messages in findings.by_kind().items():
-            for message in messages:
-                output.show(f"{kind}: {message}")
-        problems += len(findings.by_kind()["problem"])
-    if problems:
-        raise ValueError(f"{data} has {output.count(problems, 'problem')}")
-    output.show("No problems")

@@ -7,7 +7,7 @@ import typer
 
 from segacil_ext.settings import HEAD_DEFAULTS, HeadSettings
 
-HEAD, MACHINE = "Head", "Machine"
+HEAD, MACHINE, MASKS = "Head", "Machine", "Masks"
 
 
 def option(panel: str, text: str, default: object = None, *names: str) -> Any:
@@ -42,6 +42,15 @@ Scale = Annotated[
 ]
 OtherScale = Annotated[
     float | None, option("Options", "Work in tiles at this scale, not the model's.")
+]
+Unlabelled = Annotated[
+    int | None, option(MASKS, "The value of unlabelled pixels, such as ilastik's 0.")
+]
+Threshold = Annotated[
+    int | None, option(MASKS, "One class, from this value up: 1 for instances, 128 if soft.")
+]
+VocColours = Annotated[
+    bool, option(MASKS, "The colours are VOC's, for the listed ids.", None, "--voc-colours")
 ]
 Device = Annotated[str | None, option(MACHINE, "cpu, cuda or cuda:N.", "cuda if present")]
 Width = Annotated[int | None, option(HEAD, "The size of the expansion.", _by_features("width"))]

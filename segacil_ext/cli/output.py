@@ -18,6 +18,7 @@ T = TypeVar("T")
 _NAMES_SHOWN = 5
 _NOT_FLAGS = {"check": "`segacil check`", "ledger": "--no-ledger", "pixels": "--features pixels"}
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != 10}
+_CONTROLS |= {code: f"\\u{code:04x}" for code in (0x2028, 0x2029)}  # Unicode's own line breaks
 
 
 _speaking = True
@@ -57,7 +58,7 @@ def show_error(error: BaseException | str) -> None:
 
 def explained(error: BaseException | str) -> str:
     """On one line, with the flags that would mend it."""
-    settings = () if isinstance(error, str) else settings_of(error)
+    settings = settings_of(error)
     hint = f" (see {', '.join(map(flag, settings))})" if settings else ""
     if isinstance(error, OSError) and error.filename and error.strerror:
         error = f"{error.filename}: {error.strerror}"
@@ -77,7 +78,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, text: i
     ]
     table = Table(*columns, box=box.SIMPLE_HEAD)
     for row in rows:
-        table.add_row(*map(_printable, row))
+        table.add_row(*(_printable(cell).replace("\n", "\\n") for cell in row))
     _console().print(table)
 
 

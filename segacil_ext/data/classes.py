@@ -1,13 +1,12 @@
-"""Class names: when two are the same, and the lists that they come in."""
+"""Class names: when two are the same, and how a folder numbers them."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import NamedTuple
 
 from segacil_ext.data.findings import Findings
-from segacil_ext.data.text import read_lines
 
 BACKGROUND = 0
 VOID = 255
@@ -17,14 +16,27 @@ Colour = tuple[int, int, int]
 
 IGNORE_NAME = "__ignore__"  # labelme's name for void
 _LIKE_BACKGROUND = {"background", "bg", "unlabeled", "unlabelled", "other", "none", "void"}
-_LISTS = ("classes.txt", "labelmap.txt", "class_names.txt", "labels.txt")
+_UNLABELLED = {"unlabeled", "unlabelled"}  # void, in a list that has a background as well
+
+# Punctuation that tells names apart: "1.5" and "15", "-5" and ".5", "CD4-", "C#".
+_MEANINGFUL = re.compile(r"(?<=\d)[\W_]+(?=\d)|(?<![\w])[-.](?=\d)|(?<=\w)-(?=\s|$)|[#%*@]")
 
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only by case, spacing or punctuation."""
+    """Equal for names that differ only by case, spacing or idle punctuation."""
     folded = unicodedata.normalize("NFKC", name).casefold()
-    kept = (c for c in folded if not unicodedata.category(c).startswith(("P", "Z", "C")))
+    meant = {place for found in _MEANINGFUL.finditer(folded) for place in range(*found.span())}
+    kept = (
+        character
+        for place, character in enumerate(folded)
+        if place in meant or not unicodedata.category(character).startswith(("P", "Z", "C"))
+    )
     return "".join(kept) or folded
+
+
+def is_background(name: str) -> bool:
+    """Whether a first class of this name stands for all that is not marked."""
+    return name_key(name) in _LIKE_BACKGROUND
 
 
 def ids_by_key(names: Iterable[str]) -> dict[str, int]:
@@ -38,14 +50,23 @@ def check_limit(names: Sized) -> None:
         )
 
 
+class Line(NamedTuple):
+    """Of a class list."""
+
+    value: int  # in the masks
+    name: str
+    colour: Colour | None = None
+
+
 @dataclass
 class Classes:
-    """A folder's classes, each once and background first, and how its files refer to them."""
+    """A folder's classes, each once and any background first, and how its files refer to them."""
 
     source: str  # where they were listed, for messages
     names: list[str] = field(default_factory=lambda: ["background"])
     ids: dict[int, int] = field(default_factory=dict)  # from a mask's value
     colours: dict[Colour, int] = field(default_factory=dict)  # from a label map's colour
+    lines: Sequence[Line] = ()
 
     def __post_init__(self) -> None:
         self._by_key = ids_by_key(self.names)
@@ -72,61 +93,52 @@ class Classes:
         return self._by_key[key]
 
 
-def numbered(names: Iterable[str], source: str, findings: Findings) -> Classes:
-    """Name n is mask value n. The first is background, unless a later one is called that."""
-    names = list(names)
-    if names[:1] == [IGNORE_NAME]:  # labelme numbers it -1
-        names = names[1:]
-    if len(names) < 2:
-        raise ValueError(f"{source} must name background on its first line, and then each class")
-    classes = Classes(source)
-    if "background" not in map(name_key, names):
-        classes = Classes(source, names[:1])
-        if name_key(names[0]) not in _LIKE_BACKGROUND:
-            findings.warnings.append(
-                f"{source}: the first line, {names[0]!r}, is taken as background; if it is a "
-                "class, put a line 'background' before it"
+def numbered(names: Iterable[str], source: str) -> Classes:
+    """Name n is mask value n."""
+    return from_lines([Line(*pair) for pair in enumerate(names)], source)
+
+
+def from_lines(lines: Sequence[Line], source: str) -> Classes:
+    """Where no line is called background, class 0 is the first that is not void."""
+    has_background = any(name_key(line.name) == "background" for line in lines)
+
+    def is_void(name: str) -> bool:
+        return name == IGNORE_NAME or (has_background and name_key(name) in _UNLABELLED)
+
+    names = [line.name for line in lines if not is_void(line.name)]
+    first: dict[str, int] = {}
+    for place, key in enumerate(map(name_key, names)):
+        if first.setdefault(key, place) != place and key != "background":
+            raise ValueError(
+                f"{source} has the lines {names[first[key]]!r} and {names[place]!r}, which name "
+                "one class; give each its own name. Classes can be joined once they are learned"
             )
-    elif name_key(names[0]) != "background":
-        findings.notes.append(f"{source} has background on a later line, so id 0 is {names[0]!r}")
-    classes.ids = {value: classes.add(name, findings) for value, name in enumerate(names)}
-    return classes
-
-
-def find_class_list(folder: Path, findings: Findings) -> Classes | None:
-    """From classes.txt, CVAT's labelmap.txt, or labelme's class_names.txt or labels.txt."""
-    paths = [folder / name for name in _LISTS if (folder / name).is_file()]
-    if not paths:
-        return None
-    classes, *others = (_read_list(path, findings) for path in paths)
-    for other in others:
-        keys = [list(map(name_key, listed.names[1:])) for listed in (classes, other)]
-        if keys[0] != keys[1] or classes.ids != other.ids:
-            raise ValueError(f"{classes.source} and {other.source} disagree; remove one")
-        classes.colours |= other.colours
-    return classes
-
-
-def _read_list(path: Path, findings: Findings) -> Classes:
-    lines = read_lines(path)
-    if path.name != "labelmap.txt":
-        return numbered(lines, str(path), findings)
-    entries = [_label_map_entry(line, path) for line in lines if not line.startswith("#")]
-    classes = numbered((name for name, _ in entries), str(path), findings)
-    for label, (name, colour) in zip(
-        classes.ids.values(), entries[-len(classes.ids) :], strict=True
-    ):
+    if len(first) < 2:
+        raise ValueError(f"{source} must name background on its first line, and then each class")
+    classes = Classes(source, ["background"] if has_background else names[:1], lines=lines)
+    for value, name, colour in lines:
+        label = classes.ids[value] = VOID if is_void(name) else classes.add(name, Findings())
         if colour is not None and classes.colours.setdefault(colour, label) != label:
-            raise ValueError(f"{path}: {name!r} has another class's colour, {colour}; change one")
+            raise ValueError(f"{source}: {name!r} has another class's colour, {colour}; change one")
     return classes
 
 
-def _label_map_entry(line: str, path: Path) -> tuple[str, Colour | None]:
-    """`name:red,green,blue:parts:actions`, where all but the name may be empty."""
-    if found := re.fullmatch(r"(.+?)\s*:\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(:.*)?", line):
-        red, green, blue = map(int, found.group(2, 3, 4))
-        if max(red, green, blue) <= 255:
-            return found[1], (red, green, blue)
-    elif found := re.fullmatch(r"([^:]+)(:|::.*)", line):
-        return found[1], None
-    raise ValueError(f"{path}: cannot read {line!r}; write name:red,green,blue:: with 0 to 255")
+def with_unlabelled(classes: Classes, value: int, used: set[int], findings: Findings) -> Classes:
+    """That value becomes void. `used` are the values that the masks hold."""
+    lines, void = classes.lines, Line(value, IGNORE_NAME)
+    own = next((line for line in lines if line.value == value), None)
+    if own is None:
+        return from_lines([*lines, void], classes.source)
+    if classes.ids[value] == VOID:
+        return classes
+    if max(classes.ids) + 1 in used - {VOID}:  # the list has left that value out
+        moved = [line._replace(value=line.value + (line.value >= value)) for line in lines]
+        findings.notes.append(f"{value} is unlabelled, so {own.name!r} is {value + 1}, and so on")
+        return from_lines([void, *moved], classes.source)
+    if name_key(own.name) not in _LIKE_BACKGROUND - {"background", "bg"}:
+        findings.warnings.append(
+            f"{classes.source} gives {value} to {own.name!r}, which is therefore left out; if "
+            f"{own.name!r} is {value + 1} in the masks, put a line {IGNORE_NAME} before it"
+        )
+    renamed = [line._replace(name=IGNORE_NAME) if line is own else line for line in lines]
+    return from_lines(renamed, classes.source)

@@ -1,16 +1,17 @@
 """What every data layout comes down to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
 from segacil_ext.data.classes import Classes
-from segacil_ext.data.images import is_turned, read_image
+from segacil_ext.data.images import decoded, open_picture, orientation
 
 Labels = NDArray[np.uint8]
 
@@ -26,24 +27,31 @@ class Sample:
     labels: Callable[[int, int], Labels]  # given the image's height and width
     embedded: Callable[[], bytes] | None = None  # the image, where the annotation holds it
 
-    def read(self) -> tuple[Tensor, Tensor]:
+    def open(self) -> Image.Image:
+        return open_picture(self.image, self.embedded() if self.embedded else None)
+
+    def read(self, picture: Image.Image | None = None) -> tuple[Tensor, Tensor]:
         """The (3, H, W) image and its (H, W) mask of class ids, both uint8."""
-        content = self.embedded() if self.embedded else None
-        image = read_image(self.image, content)
-        height, width = image.shape[1:]
-        mask = self.labels(height, width)
-        if mask.shape != (height, width):
-            turned = mask.shape == (width, height) and is_turned(self.image, content)
-            remedy = (
-                "it was drawn without the image's EXIF rotation; turn it, or remove the tag"
-                if turned
-                else "label the image at its own size"
-            )
-            raise ValueError(
-                f"{self.annotation} has size {mask.shape[1]} × {mask.shape[0]}, but "
-                f"{self.image} is {width} × {height}: {remedy}"
-            )
+        image = decoded(picture := picture or self.open(), self.image)
+        size = image.shape[1], image.shape[2]
+        mask = self.labels(*size)
+        if mask.shape != size:
+            turned = mask.shape == size[::-1] and orientation(picture) > 4
+            raise misfit(self.annotation, mask.shape, self.image, size, turned=turned)
         return image, torch.from_numpy(np.ascontiguousarray(mask))
+
+
+def misfit(
+    mask: Path, own: Sequence[int], image: Path, size: Sequence[int], *, turned: bool = False
+) -> ValueError:
+    remedy = (
+        "it was drawn without the image's EXIF rotation; turn it, or remove the tag"
+        if turned
+        else "label the image at its own size"
+    )
+    return ValueError(
+        f"{mask} has size {own[1]} × {own[0]}, but {image} is {size[1]} × {size[0]}: {remedy}"
+    )
 
 
 @dataclass(frozen=True)

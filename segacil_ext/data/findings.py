@@ -4,7 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from segacil_ext.errors import about
+from segacil_ext.errors import about, settings_of
+
+
+class Problem(str):
+    """An error's message, with the settings that it is `about`."""
+
+    settings: tuple[str, ...] = ()
 
 
 @dataclass
@@ -19,7 +25,8 @@ class Findings:
         try:
             yield
         except (OSError, ValueError) as error:
-            self.problems.append(str(error))
+            self.problems.append(problem := Problem(error))
+            problem.settings = settings_of(error)
 
     def by_kind(self) -> dict[str, list[str]]:
         """Each message once."""
@@ -28,9 +35,6 @@ class Findings:
 
     def raise_first_problem(self, folder: object) -> None:
         if problems := self.by_kind()["problem"]:
-            more = f" (and {len(problems) - 1} more in {folder})"
-            raise (
-                about(ValueError(problems[0] + more), "check")
-                if problems[1:]
-                else ValueError(problems[0])
-            )
+            first, *others = problems
+            more = f" (and {len(others)} more in {folder})" * bool(others)
+            raise about(ValueError(first + more), *settings_of(first), *["check"] * bool(others))

@@ -12,7 +12,10 @@ from segacil_ext.data.layouts import open_dataset
 from segacil_ext.data.survey import Survey, inspect
 from segacil_ext.files.atomic import StrPath, real_path
 from segacil_ext.progress import Progress
+from segacil_ext.settings import MaskSettings
 from segacil_ext.team import Team
+
+_AS_THEY_SAY = MaskSettings()
 
 
 class Folder:
@@ -24,8 +27,9 @@ class Folder:
         split: str | None = None,
         progress: Progress | None = None,
         team: Team | None = None,
+        masks: MaskSettings = _AS_THEY_SAY,
     ) -> None:
-        self.path, self.split = Path(path).expanduser(), split
+        self.path, self.split, self._masks = Path(path).expanduser(), split, masks
         self.progress, self.team = progress or Progress(), team or Team()
         self._surveys: dict[str, Survey] = {}
 
@@ -49,18 +53,28 @@ class Folder:
         if self.split not in self._surveys:
             unsplit = (s for s in self._surveys.values() if s.dataset.split is None)
             self._surveys[self.split] = next(unsplit, None) or open_checked(
-                self.path, self.split, self.progress, self.team
+                self.path, self.split, self.progress, self.team, self._masks
             )
         return self._surveys[self.split]
 
 
-def open_folder(path: StrPath, split: str | None = None) -> Folder:
+def open_folder(
+    path: StrPath,
+    split: str | None = None,
+    *,
+    unlabelled: int | None = None,
+    threshold: int | None = None,
+    voc_colours: bool = False,
+) -> Folder:
     """Opens a labelled folder in any layout that the commands read, and checks every file.
 
     Args:
         split: such as "train" or "val". With None, `learn` and `evaluate` each take their own.
+        unlabelled: the value, in the masks, of pixels that are not to be learned or scored.
+        threshold: with one class, the least value that marks it.
+        voc_colours: the masks' colours are those that VOC gives to the ids of the class list.
     """
-    folder = Folder(path, split)
+    folder = Folder(path, split, masks=MaskSettings(unlabelled, threshold, voc_colours))
     folder.survey()
     return folder
 
@@ -71,12 +85,14 @@ def as_folder(given: Folder | StrPath, default_split: str) -> Folder:
     return folder
 
 
-def check(path: Path, split: str, progress: Progress, team: Team) -> tuple[Survey, Findings]:
+def check(
+    path: Path, split: str, progress: Progress, team: Team, masks: MaskSettings = _AS_THEY_SAY
+) -> tuple[Survey, Findings]:
     """What can be read, and all that is wrong with the rest."""
     findings = Findings()
     real_path(path)  # for the system's error
     with progress.busy("Reading the labels"):
-        dataset = open_dataset(path, split, findings)
+        dataset = open_dataset(path, split, findings, masks)
     read = partial(inspect, names=dataset.classes.names)
     parts = team.share(list(progress.read(read, team.part(dataset.samples), "Checking data")))
     if sum(map(len, parts)) != len(dataset.samples):
@@ -89,19 +105,20 @@ def check(path: Path, split: str, progress: Progress, team: Team) -> tuple[Surve
         else:
             readings[sample] = result
     survey = Survey(dataset, readings)
+    survey.check_flips(findings)
     if not findings.problems:  # or the classes may well be in the files that could not be read
         survey.check_classes(findings)
     return survey, findings
 
 
 def check_splits(
-    path: Path, split: str | None, progress: Progress
+    path: Path, split: str | None, progress: Progress, masks: MaskSettings
 ) -> list[tuple[Survey, Findings]]:
     """The split of that name or, with None, whichever of train and val the folder has."""
     results = []
     for name in [split] if split else ["train", "val"]:
         try:
-            results.append(check(path, name, progress, Team()))
+            results.append(check(path, name, progress, Team(), masks))
         except NoSuchSplitError:
             if split:
                 raise
@@ -111,9 +128,11 @@ def check_splits(
     return results
 
 
-def open_checked(path: Path, split: str, progress: Progress, team: Team) -> Survey:
+def open_checked(
+    path: Path, split: str, progress: Progress, team: Team, masks: MaskSettings = _AS_THEY_SAY
+) -> Survey:
     """The folder, if nothing is wrong with it."""
-    survey, findings = check(path, split, progress, team)
+    survey, findings = check(path, split, progress, team, masks)
     findings.raise_first_problem(path)
     progress.note(f"Data: {survey.dataset.description}")
     for note in findings.by_kind()["note"]:

@@ -2,12 +2,14 @@
 
 import io
 import os
+import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 from torch import Tensor
 
 from segacil_ext.files.atomic import real_path
@@ -16,6 +18,13 @@ from segacil_ext.settings import MAX_PIXELS
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"})
 
 _LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})
+
+# What stands a picture upright, by its EXIF orientation from 2 on.
+_TURNS = (
+    *("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM"),
+    *("TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"),
+)
+_UNREADABLE = OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error
 
 
 def visible_files(folder: Path) -> Iterator[Path]:
@@ -48,8 +57,12 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def read_image(path: Path, content: bytes | None = None) -> Tensor:
-    picture = open_picture(path, content)
+def read_image(path: Path) -> Tensor:
+    return decoded(open_picture(path), path)
+
+
+def decoded(picture: Image.Image, path: Path) -> Tensor:
+    """`to_tensor`, for the picture of that file."""
     try:
         return to_tensor(picture)
     except ValueError as error:
@@ -70,35 +83,53 @@ def to_tensor(picture: Image.Image) -> Tensor:
 
 
 def upright(picture: Image.Image) -> Image.Image:
-    return ImageOps.exif_transpose(picture) if _orientation(picture) != 1 else picture
+    turn = orientation(picture)
+    return picture.transpose(Image.Transpose[_TURNS[turn - 2]]) if turn > 1 else picture
 
 
-def is_turned(path: Path, content: bytes | None = None) -> bool:
-    """Whether an EXIF tag swaps the picture's height and width."""
-    return _orientation(open_picture(path, content)) in (5, 6, 7, 8)
+def orientation(picture: Image.Image) -> int:
+    """From 1 to 8. Like a viewer, it passes over a tag that makes no sense."""
+    try:
+        tag = picture.getexif().get(ExifTags.Base.Orientation)
+    except _UNREADABLE:
+        return 1
+    return tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
 
 
 def open_picture(path: Path, content: bytes | None = None) -> Image.Image:
     """The decoded file, or `content` under that file's name."""
-    too_large = ValueError(f"{path} is past the limit of {MAX_PIXELS:,} pixels; scale or cut it")
+    with _opened(path, content) as picture:
+        picture.load()
+        orientation(picture)  # a TIFF reads it from the open file
+        return picture
+
+
+def stored_size(path: Path) -> tuple[int, int]:
+    """The height and width, from the header alone."""
+    with _opened(path, None) as picture:
+        return picture.height, picture.width
+
+
+def check_size(path: Path, pixels: float) -> None:
+    if pixels > MAX_PIXELS:
+        raise ValueError(f"{path} is past the limit of {MAX_PIXELS:,} pixels; scale or cut it")
+
+
+@contextmanager
+def _opened(path: Path, content: bytes | None) -> Iterator[Image.Image]:
     with io.BytesIO(content) if content else path.open("rb") as file:
         try:
             picture = Image.open(file)
-            if picture.width * picture.height <= MAX_PIXELS:
-                picture.load()
-                picture.getexif()  # a TIFF reads it from the open file
-                return picture
+            if (pixels := float(picture.width * picture.height)) <= MAX_PIXELS:
+                yield picture
         except Image.DecompressionBombError:
-            pass
-        except (OSError, SyntaxError, ValueError) as error:
+            pixels = float("inf")
+        except _UNREADABLE as error:
             raise ValueError(
-                f"{path} is truncated, or is not an image; copy it again, or remove it"
+                f"{path} is truncated, or in a format that cannot be read; copy it again, or save "
+                "it as a PNG"
             ) from error
-    raise too_large
-
-
-def _orientation(picture: Image.Image) -> object:
-    return picture.getexif().get(ExifTags.Base.Orientation, 1)
+    check_size(path, pixels)
 
 
 def _is_visible(name: str) -> bool:

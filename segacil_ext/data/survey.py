@@ -9,6 +9,7 @@ import numpy as np
 from segacil_ext.data.classes import BACKGROUND, VOID, name_key
 from segacil_ext.data.dataset import Dataset, Sample
 from segacil_ext.data.findings import Findings
+from segacil_ext.data.images import is_picture, open_picture, orientation
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Reading:
     pixels: dict[int, int]  # by class id, void included
     image_digest: bytes
     digest: bytes  # with the mask
+    flipped: bool  # by an EXIF tag that keeps its size, so a mask would fit it either way
 
     @property
     def classes(self) -> set[int]:
@@ -27,7 +29,12 @@ class Reading:
 def inspect(sample: Sample, names: Sequence[str]) -> Reading | str:
     """What the sample holds, or what is wrong with it."""
     try:
-        image, mask = (tensor.numpy() for tensor in sample.read())
+        picture = sample.open()
+        image, mask = (tensor.numpy() for tensor in sample.read(picture))
+        turn = orientation(picture)
+        flipped = turn > 1 and (turn <= 4 or picture.width == picture.height)
+        if flipped and is_picture(sample.annotation):
+            flipped = orientation(open_picture(sample.annotation)) != turn
     except (OSError, ValueError) as error:
         return str(error)
     counts = sum(np.bincount(row, minlength=VOID + 1) for row in np.array_split(mask.ravel(), 16))
@@ -39,7 +46,7 @@ def inspect(sample: Sample, names: Sequence[str]) -> Reading | str:
     for key in sorted(keys):
         digest.update(key.encode(errors="replace"))
         digest.update(np.packbits(mask == keys[key]).data)
-    return Reading(pixels, image_digest, digest.digest())
+    return Reading(pixels, image_digest, digest.digest(), flipped)
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,19 @@ class Survey:
 
     def images(self, label: int) -> int:
         return sum(label in reading.pixels for reading in self.readings.values())
+
+    def totals(self) -> dict[str, object]:
+        """The pixels of each class that has any, by its name, and the void ones."""
+        counts = {name: self.pixels(label) for label, name in enumerate(self.dataset.classes.names)}
+        return {"pixels": {name: n for name, n in counts.items() if n}, "void": self.pixels(VOID)}
+
+    def check_flips(self, findings: Findings) -> None:
+        if flipped := [s.image for s, reading in self.readings.items() if reading.flipped]:
+            findings.warnings.append(
+                f"an EXIF tag mirrors or turns {len(flipped)} of the images, such as {flipped[0]}. "
+                "Their masks are taken to fit them as a viewer shows them; if one was drawn on "
+                "the stored pixels, remove the tag"
+            )
 
     def check_classes(self, findings: Findings) -> None:
         """A class with no pixels is a warning; a folder with none at all is a problem."""

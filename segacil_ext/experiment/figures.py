@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from torch import Tensor
@@ -14,6 +15,7 @@ from segacil_ext.data.classes import VOID
 from segacil_ext.data.palette import palette
 from segacil_ext.experiment.folder import Json
 from segacil_ext.files.atomic import write_file
+from segacil_ext.workflows.fonts import legible
 
 
 def plot_miou(results: Json, path: Path) -> None:
@@ -52,7 +54,8 @@ def draw_examples(
         patches, ["name"] * len(labels), loc="outside lower center", ncols=max(4, len(examples))
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=names[label], parse_math=False)  # a name may hold "$" or start with "_"
+        name, font = legible(names[label])  # set only now, as it may hold "$" or start with "_"
+        text.set(text=name, parse_math=False, fontproperties=FontProperties(fname=font))
     _save(figure, path)
 
 

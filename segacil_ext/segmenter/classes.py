@@ -1,9 +1,17 @@
 """A model's class names and colours. A class's id is its place in them."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from segacil_ext.data.classes import BACKGROUND, IGNORE_NAME, Colour, ids_by_key, name_key
+from segacil_ext.data.classes import (
+    BACKGROUND,
+    IGNORE_NAME,
+    Colour,
+    ids_by_key,
+    is_background,
+    name_key,
+)
 from segacil_ext.data.palette import extend_colours
 from segacil_ext.errors import about
 
@@ -32,8 +40,8 @@ class ClassTable:
         known = ids_by_key(self.names)
         if known.get(name_key(names[0]), BACKGROUND) != BACKGROUND:
             raise ValueError(
-                f"{names[0]!r} is a class of the model, but is listed first, where background "
-                "belongs; put a line 'background' before it"
+                f"{names[0]!r} is class 0 of one model, and another class of the other; rename "
+                "it in one of them"
             )
         ids = [BACKGROUND]
         for name in names[1:]:
@@ -43,6 +51,27 @@ class ClassTable:
         wanted = {label: colours[place] for place, label in enumerate(ids) if place in colours}
         self.colours = extend_colours(self.colours, len(known), wanted)
         return ids
+
+    def match_folder(self, names: Sequence[str], colours: Mapping[int, Colour]) -> list[int]:
+        """`match`, where the first name may be a class like any other."""
+        if self.is_first(names[0]):
+            return self.match(names, colours)
+        moved = {place + 1: colour for place, colour in colours.items()}
+        return self.match([self.names[BACKGROUND], *names], moved)[1:]
+
+    def is_first(self, name: str) -> bool:
+        """Whether a folder's class 0, of that name, is the model's, perhaps by another word."""
+        if (known := self.find(name)) is not None:
+            return known == BACKGROUND
+        if not self.names or is_background(name):
+            return True
+        if joins := is_background(self.names[BACKGROUND]):
+            warnings.warn(
+                f"the folder lists no background, so {name!r}, its id 0, is taken for the model's; "
+                "if it is a class, add a line 'background' at the end of the list",
+                stacklevel=1,
+            )
+        return joins
 
     def find(self, name: str) -> int | None:
         """As in a folder's list, "background" is class 0 whatever the model calls it."""

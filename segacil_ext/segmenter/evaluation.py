@@ -22,7 +22,9 @@ def evaluate(model: "Segmenter", folder: Folder) -> dict[str, Any]:
     survey = folder.survey()
     dataset, names = survey.dataset, model.class_names
     known = ids_by_key(names)
-    ids = [BACKGROUND, *(known.get(name_key(name), VOID) for name in dataset.classes.names[1:])]
+    ids = [known.get(name_key(name), VOID) for name in dataset.classes.names]
+    if model.classes.is_first(dataset.classes.names[0]):
+        ids[0] = BACKGROUND
     unknown = [
         n for c, n in enumerate(dataset.classes.names) if ids[c] == VOID and survey.pixels(c)
     ]

@@ -82,7 +82,10 @@ def from_survey(
 
     def read(sample: Sample) -> Example:
         image, mask = sample.read()
-        held = {BACKGROUND, *(ids[label] for label in survey.readings[sample].classes)}
+        held = {
+            BACKGROUND,
+            *(ids[label] for label in survey.readings[sample].pixels if label != VOID),
+        }
         labels = torch.from_numpy(table.numpy()[mask.numpy()])  # torch would start threads here
         return Example(str(sample.image), image, labels, frozenset(held))
 

@@ -185,7 +185,7 @@ class Segmenter(Learner):
             self._refuse_repeat(survey.digest)
         listed = survey.dataset.classes
         with self._restoring_classes():
-            ids = self.classes.match(listed.names, {n: c for c, n in listed.colours.items()})
+            ids = self.classes.match_folder(listed.names, {n: c for c, n in listed.colours.items()})
             check_limit(self.class_names)
             samples = own_part(survey, survey.dataset.samples, team)
             examples = inputs.from_survey(survey, samples, ids, folder.progress)
@@ -193,7 +193,9 @@ class Segmenter(Learner):
             policy = Replacing if replace else None
             marked = {own for label, own in enumerate(ids) if survey.pixels(label)}
             audit = Audit(self.class_names, marked, of_cells=self.features == "cells")
-            return self._take_step(examples, policy, "auto", team, ids[1:], notes, audit)
+            return self._take_step(
+                examples, policy, "auto", team, set(ids) - {BACKGROUND}, notes, audit
+            )
 
     def teach(self, batches: Batches, method: Method, team: Team) -> StepReport:
         examples = inputs.from_batches(batches, self.head.ignore_index, len(self.class_names))

@@ -41,7 +41,7 @@ def learn(
     """Creates the model at `path`, or adds a step to it. It is replaced whole or not at all."""
     step_out = settings.step_out
     _check_outputs(path, step_out)
-    folder = Folder(data, settings.split, progress, team)
+    folder = Folder(data, settings.split, progress, team, settings.masks)
     folder.survey()
     with ExitStack() as locks:
         # In one order, so that two commands cannot wait for each other.

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache
-from importlib.metadata import distribution
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from segacil_ext.data.classes import BACKGROUND, Colour
+from segacil_ext.workflows.fonts import legible
 
 _LONGEST_SIDE = 2048  # it is for looking at; the mask has the full size
 _NARROWEST = 240  # leaves a legend room
@@ -36,25 +36,24 @@ def draw_overlay(
 
 def _draw_legend(entries: Sequence[tuple[str, Colour]], width: int) -> Image.Image:
     size = max(14, width // 50)
-    font, gap = _font(size), size // 2
+    gap = size // 2
     places, x, y = [], gap, gap
     for name, _ in entries:
-        text = " ".join(name.split())
+        text, path = legible(name)
+        font = _font(path, size)
         length = size + gap + round(font.getlength(text))
         if x > gap and x + length > width:
             x, y = gap, y + size + gap
-        places.append((text, x, y))
+        places.append((text, font, x, y))
         x += length + 2 * gap
     legend = Image.new("RGB", (width, y + size + gap), "white")
     pen = ImageDraw.Draw(legend)
-    for (text, x, y), (_, colour) in zip(places, entries, strict=True):
+    for (text, font, x, y), (_, colour) in zip(places, entries, strict=True):
         pen.rectangle((x, y, x + size, y + size), colour, "black")
         pen.text((x + size + gap, y + size // 2), text, "black", font, "lm")
     return legend
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Pillow's own font has little beyond ASCII. Matplotlib's is found without importing that."""
-    path = distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
-    return ImageFont.truetype(str(path), size)
+def _font(path: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(path, size)

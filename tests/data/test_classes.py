@@ -1,7 +1,9 @@
 import pytest
 
+import segacil_ext as sx
 from segacil_ext.data.classes import name_key
 from tests.folders import digest, inspected, rewrite, write
+from tests.support import Patches
 
 
 @pytest.fixture
@@ -12,6 +14,20 @@ def root(tmp_path):
 def test_names_differ_by_more_than_case_spacing_or_punctuation():
     assert len(set(map(name_key, ["TV monitor", "tv/monitor", " tv_Monitor.", "tvmonitor"]))) == 1
     assert len(set(map(name_key, ["c", "c++", "côte", "cote", "猫", "犬", "?", "!"]))) == 8
+    names = [
+        "1.5 mm",
+        "15 mm",
+        "1-5 mm",
+        ".5 mm",
+        "5 mm",
+        "-5 mm",
+        "C",
+        "C#",
+        "CD4",
+        "CD4-",
+        "CD4+",
+    ]
+    assert len(set(map(name_key, names))) == len(names)
 
 
 @pytest.mark.parametrize(
@@ -20,6 +36,12 @@ def test_names_differ_by_more_than_case_spacing_or_punctuation():
         ("classes.txt", "\ufeffbackground\r\n\r\ncar \r\ntree\r\n\r\n".encode()),
         ("classes.txt", "background\r\ncar\r\ntree".encode("utf-16")),
         ("classes.txt", b"BG\rCar\rTREE!"),
+        ("classes.txt", b"# ours\nbackground\n#vehicles\ncar  # red ones\n// plants\ntree"),
+        ("classes.txt", b'Class name,\r\n"background",\r\n"car",\r\n"tree",\r\n,\r\n'),
+        ("classes.txt", b"id\tname\n0\tbackground\n2\ttree\n1\tcar"),
+        ("classes.txt", b"1: car\n2: tree"),
+        ("_classes.csv", b"Pixel Value, Class\n0, background\n1, car\n2, tree"),
+        ("_classes.csv", b'"Pixel Value";" Class"\r\n0;" background"\r\n1;" car"\r\n2;" tree"'),
         ("class_names.txt", b"_background_\ncar\ntree"),
         ("labels.txt", b"__ignore__\n_background_\ncar\ntree"),
         ("labelmap.txt", b"# label:color_rgb\r\nbackground:0,0,0::\r\ncar:1,2,3::\r\ntree:::"),
@@ -41,14 +63,33 @@ def test_a_folder_may_number_its_classes_in_its_own_way(root):
     assert digest(root) == clean
 
 
-def test_a_first_line_that_may_be_a_class_is_flagged(root):
+def test_id_0_may_be_an_ordinary_class(root):
     (root / "classes.txt").write_text("road\ncar\ntree")
-    assert "'road', is taken as background" in inspected(root)[1].warnings[0]
+    survey, findings = inspected(root)
+    assert (survey.dataset.classes.names, findings.warnings) == (["road", "car", "tree"], [])
+    assert "id 0 is the class 'road'" in findings.notes[0]
+
+
+def test_a_later_folders_id_0_goes_by_its_name(root, tmp_path):
+    (root / "classes.txt").write_text("road\ncar\ntree")
+    model = sx.Segmenter(Patches(), sx.AnalyticHead(12, 48), [])
+    model.learn(root)
+    for first, seeds in {"car": [5], "sky": [6]}.items():
+        before = model.head.counts
+        later = write(tmp_path / first, ["sign"], seeds, ["background", "sign"])
+        (later / "classes.txt").write_text(f"{first}\nsign")
+        model.learn(later)
+        assert model.head.counts[0] == before[0]
+    assert model.class_names == ["road", "car", "tree", "sign", "sky"]
+    assert sum(model.evaluate(later)["confusion"]["pixels"][4]) == 48 * 64 // 2
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
+        ("classes.txt", b"background\ncar\nCar!", "'car' and 'Car!', which name one class"),
+        ("classes.txt", b"0 background\ncar\n2 tree", "'car' has no id"),
+        ("classes.txt", b"0 background\n1 car\n1 tree", "one id to two lines"),
         ("classes.txt", b"car", "background on its first line"),
         ("classes.txt", b"background\ncaf\xe9\ntree", "save it as UTF-8"),
         ("classes.txt", "\n".join(f"c{n}" for n in range(256)).encode(), "limit of 255 classes"),

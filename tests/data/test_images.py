@@ -5,9 +5,10 @@ import unicodedata
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from segacil_ext.data import images
+from segacil_ext.data.mask_file import read_codes
 from tests.folders import digest, inspected, rewrite, scene, write
 
 
@@ -91,3 +92,30 @@ def test_every_problem_is_found_in_one_pass(root, monkeypatch):
     problems = "\n".join(inspected(root)[1].problems)
     for part in ("0.png is truncated", "1.png have one stem", "2.png is past the limit of 9,999"):
         assert part in problems
+
+
+@pytest.mark.parametrize(
+    "exif", [orientation(0), orientation(9), b"Exif\0\0II*\0\xff\xff", b"Exif\0\0no"]
+)
+def test_an_odd_exif_tag_is_passed_over(root, exif):
+    clean = digest(root)
+    rewrite(root / "images", lambda x: x, exif=exif)
+    assert digest(root) == clean
+
+
+@pytest.mark.parametrize("turn", [2, 3, 4])
+def test_a_tag_that_keeps_the_size_is_warned_of_unless_the_mask_has_it_too(root, turn):
+    rewrite(root / "images", lambda x: x, exif=orientation(turn))
+    assert "mirrors or turns 4 of the images" in inspected(root)[1].warnings[0]
+    rewrite(root / "masks", lambda x: x, exif=orientation(turn))
+    assert not inspected(root)[1].warnings
+
+
+@pytest.mark.parametrize("turn", range(1, 9))
+def test_images_and_tiff_masks_are_turned_as_a_viewer_turns_them(tmp_path, turn):
+    values = np.arange(12, dtype=np.uint8).reshape(3, 4)
+    for name in ("a.png", "a.tif"):
+        Image.fromarray(values).save(tmp_path / name, exif=orientation(turn))
+    shown = np.array(ImageOps.exif_transpose(Image.open(tmp_path / "a.png")))
+    assert np.array_equal(images.read_image(tmp_path / "a.png")[0], shown)
+    assert np.array_equal(read_codes(tmp_path / "a.tif")[0], shown)

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageFilter
 
+from segacil_ext.data import mask_file
 from segacil_ext.data.palette import palette
 from tests.folders import digest, inspected, rewrite, write
 
@@ -158,3 +160,114 @@ def test_a_class_with_no_pixels_is_a_warning_and_no_object_at_all_a_problem(root
     assert (findings.problems, "no pixels of 'tree'" in findings.warnings[0]) == ([], True)
     rewrite(root / "masks", lambda mask: mask * (mask != 1))
     assert "no labelled object" in inspected(root)[1].problems[0]
+
+
+def as_tiffs(folder, change, **options):
+    for path in sorted(folder.iterdir()):
+        tifffile.imwrite(path.with_suffix(".tif"), change(np.array(Image.open(path))), **options)
+        path.unlink()
+
+
+@pytest.mark.parametrize(
+    ("change", "options"),
+    [
+        *((lambda m, t=t: m.astype(t), {}) for t in ("i2", "u4", "i4", "i8", "f4", "f8")),
+        (lambda m: m.astype(np.int8), {}),  # void is -1
+        (lambda m: m, {"photometric": "miniswhite"}),
+        (lambda m: m, {"colormap": OWN.T.astype(np.uint16) * 257}),
+        (lambda m: m, {"bigtiff": True, "byteorder": ">", "tile": (16, 16), "compression": "lzw"}),
+        (lambda m: VOC[m].transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate"}),
+    ],
+)
+def test_a_tiffs_stored_values_count(root, change, options):
+    clean = digest(root)
+    as_tiffs(root / "masks", change, **options)
+    assert digest(root) == clean
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda m: indexed(m * 255, np.repeat(np.arange(255, -1, -1, dtype=np.uint8), 3)),
+        lambda m: indexed(m, np.array([[255] * 3, [0] * 3], np.uint8)),
+    ],
+    ids=["an inverting table", "a class drawn black on white"],
+)
+def test_how_a_viewer_shows_a_mask_does_not_count(single, form):
+    clean = digest(single)
+    rewrite(single / "masks", form)
+    assert digest(single) == clean
+
+
+@pytest.mark.parametrize(("car", "tree"), [(2, 1), (128, 255), (1, 40)])
+def test_a_label_map_may_name_grey_levels(tmp_path, car, tree):
+    clean = digest(root := write(tmp_path, ["car", "tree"]))
+    rewrite(root / "masks", lambda mask: np.array([0, car, tree], np.uint8)[mask])
+    (root / "classes.txt").unlink()
+    levels = {"background": 0, "car": car, "tree": tree}
+    (root / "labelmap.txt").write_text("".join(f"{n}:{v},{v},{v}::\n" for n, v in levels.items()))
+    assert digest(root) == clean
+
+
+@pytest.mark.parametrize(
+    ("first", "settings"),
+    [
+        ("unlabelled", {}),
+        ("Unlabeled", {}),
+        ("__ignore__", {}),
+        ("void", {"unlabelled": 0}),
+        ("", {"unlabelled": 0}),
+    ],
+)
+def test_strokes_whose_0_is_unlabelled(root, first, settings):
+    clean = digest(root)
+    rewrite(root / "masks", lambda mask: mask + np.uint8(1))
+    assert inspected(root)[1].problems[0].settings == ("unlabelled",)
+    (root / "classes.txt").write_text(f"{first}\nbackground\ncar\ntree")
+    assert digest(root, **settings) == clean
+    assert not inspected(root, **settings)[1].warnings
+
+
+def test_a_listed_class_that_is_made_unlabelled_is_warned_of(root):
+    survey, findings = inspected(root, unlabelled=0)
+    assert survey.dataset.classes.names == ["car", "tree"]
+    assert "gives 0 to 'background', which is therefore left out" in findings.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("form", "threshold"),
+    [
+        (lambda m: m * (1 + np.arange(64, dtype=np.uint16) // 4 * 300), 1),
+        (lambda m: m * (1 + np.arange(64, dtype=np.uint8) % 2), 1),
+        (lambda m: m * 128 + np.arange(64, dtype=np.uint8), 128),
+        (lambda m: with_alpha(OWN[m * 0 + 1], m * 128 + np.arange(64)), 128),
+    ],
+    ids=["many instances", "two instances", "soft", "soft alpha"],
+)
+def test_one_class_in_many_values_is_refused_until_a_threshold_settles_it(single, form, threshold):
+    clean = digest(single)
+    rewrite(single / "masks", form)
+    assert "threshold" in inspected(single)[1].problems[0].settings
+    assert digest(single, threshold=threshold) == clean
+
+
+def test_vocs_colours_under_other_names_are_not_guessed_at(root):
+    (root / "classes.txt").write_text("Void\nTree\nBuilding")
+    clean = digest(root)
+    rewrite(root / "masks", lambda mask: VOC[mask])
+    assert "name each in a labelmap.txt" in inspected(root)[1].problems[0]
+    assert digest(root, voc_colours=True) == clean
+
+
+@pytest.mark.parametrize("value", [0, 255])
+def test_a_mask_may_be_empty_or_all_void(single, value):
+    Image.new("L", (64, 48), value).save(single / "masks/0.png")
+    survey, findings = inspected(single)
+    assert not findings.problems
+    assert next(iter(survey.readings.values())).pixels == {value: 48 * 64}
+
+
+def test_a_mask_of_another_size_is_never_decoded(root, monkeypatch):
+    rewrite(root / "masks", lambda _: Image.new("RGB", (900, 700)))
+    monkeypatch.delattr(mask_file, "read_codes")
+    assert "has size 900 × 700, but" in inspected(root)[1].problems[0]

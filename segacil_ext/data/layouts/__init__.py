@@ -4,25 +4,40 @@ from pathlib import Path
 
 from segacil_ext.data.dataset import Dataset
 from segacil_ext.data.findings import Findings
-from segacil_ext.data.layouts import ade20k, coco, labelme, plain, voc
+from segacil_ext.data.layouts import ade20k, cityscapes, coco, labelme, plain, roboflow, voc, yolo
+from segacil_ext.errors import about
+from segacil_ext.settings import MaskSettings
 
-LAYOUTS = (voc, ade20k, plain, coco, labelme)
+OF_MASKS = (voc, ade20k, cityscapes, plain, roboflow)  # their `read` takes `MaskSettings` too
+OF_SHAPES = (yolo, coco, labelme)
 
 
-def open_dataset(path: Path, split: str, findings: Findings) -> Dataset:
+def open_dataset(path: Path, split: str, findings: Findings, settings: MaskSettings) -> Dataset:
     """The split of that name if the folder has splits, and otherwise all of it.
 
     A problem with one file goes into `findings`; one with the whole folder is raised.
     """
     if not path.exists():
         raise FileNotFoundError(f"there is no folder {path}")
-    for layout in LAYOUTS:
+    for layout in OF_MASKS + OF_SHAPES:
         if layout.recognises(path):
-            dataset: Dataset = layout.read(path, split, findings)
+            given = [
+                name
+                for name, value in vars(settings).items()
+                if value is not getattr(MaskSettings, name)
+            ]
+            if given and layout in OF_SHAPES:
+                raise about(
+                    ValueError(f"{path} holds shapes, and no mask files to interpret"), *given
+                )
+            dataset: Dataset = layout.read(
+                path, split, findings, *[settings] * (layout in OF_MASKS)
+            )
             if not dataset.samples and not findings.problems:
                 raise ValueError(f"there are no labelled images in {path}")
             return dataset
     raise FileNotFoundError(
         f"{path} is in no known layout: it needs images/, masks/ and classes.txt; or JPEGImages/ "
-        "and SegmentationClass/ as in VOC; or ADE20K's folders; or COCO or labelme JSON"
+        "and SegmentationClass/ as in VOC; or the folders of ADE20K, Cityscapes or Roboflow; or "
+        "YOLO's data.yaml; or COCO or labelme JSON"
     )

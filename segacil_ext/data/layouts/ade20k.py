@@ -4,11 +4,13 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from segacil_ext.data.classes import Classes, find_class_list, name_key, numbered
+from segacil_ext.data.class_lists import find_class_list
+from segacil_ext.data.classes import Classes, name_key, numbered
 from segacil_ext.data.dataset import Dataset
 from segacil_ext.data.findings import Findings
 from segacil_ext.data.layouts.plain import read_pairs
 from segacil_ext.data.text import read_lines
+from segacil_ext.settings import MaskSettings
 
 _ROW = r"(\d+)\s+[\d.]+\s+\d+\s+\d+\s+([^\t]+)"
 
@@ -17,17 +19,17 @@ def recognises(path: Path) -> bool:
     return any((_root(path) / "annotations" / name).is_dir() for name in ("training", "validation"))
 
 
-def read(path: Path, split: str, findings: Findings) -> Dataset:
+def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> Dataset:
     root = _root(path)
-    classes = find_class_list(root, findings) or _object_info(root / "objectInfo150.txt", findings)
-    return read_pairs(root, "annotations", classes, split, findings)
+    classes = find_class_list(root, findings) or _object_info(root / "objectInfo150.txt")
+    return read_pairs(root, "annotations", classes, split, findings, settings)
 
 
 def _root(path: Path) -> Path:
     return inner if (inner := path / "ADEChallengeData2016").is_dir() else path
 
 
-def _object_info(path: Path, findings: Findings) -> Classes:
+def _object_info(path: Path) -> Classes:
     """After a header, `id ratio train val synonyms`. A class takes its first synonym if it can."""
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing; add it, or a classes.txt")
@@ -38,4 +40,4 @@ def _object_info(path: Path, findings: Findings) -> Classes:
     short = [synonyms.split(",")[0].strip() for synonyms in full]
     uses = Counter(map(name_key, short))
     names = [s if uses[name_key(s)] == 1 else f for s, f in zip(short, full, strict=True)]
-    return numbered(["background", *names], str(path), findings)
+    return numbered(["background", *names], str(path))

@@ -1,14 +1,15 @@
-"""COCO JSON, with polygons or RLE. A later annotation covers an earlier one."""
+"""COCO JSON, with polygons or RLE. A later annotation covers an earlier one, but a crowd none."""
 
 import re
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
-from segacil_ext.data.classes import Classes
+from segacil_ext.data.classes import VOID, Classes
 from segacil_ext.data.dataset import Dataset, Labels, Sample
 from segacil_ext.data.findings import Findings
 from segacil_ext.data.layouts.documents import (
@@ -18,7 +19,7 @@ from segacil_ext.data.layouts.documents import (
     stated_size,
     understanding,
 )
-from segacil_ext.data.layouts.pairing import split_names
+from segacil_ext.data.layouts.splits import no_such_split, split_names
 from segacil_ext.data.text import read_json
 from segacil_ext.extras import require
 
@@ -43,12 +44,25 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
             for key, known in (("image_id", images), ("category_id", ids)):
                 if annotation[key] not in known:
                     raise ValueError(f"{key} {annotation[key]!r} is used but not listed; list it")
-            shapes[annotation["image_id"]].append((ids[annotation["category_id"]], annotation))
+            label = VOID if _is_crowd(annotation) else ids[annotation["category_id"]]
+            shapes[annotation["image_id"]].append((label, annotation))
+        if crowds := sum(map(_is_crowd, document["annotations"])):
+            findings.warnings.append(
+                f"{source}: {crowds} annotations have iscrowd set, so their pixels are void; if "
+                "they are single objects, as in CVAT's export of brush masks, set it to 0"
+            )
+    located: dict[Path, str] = {}
     for key, entry in images.items():
         with findings.collecting(), understanding(source):
             image = _locate(entry["file_name"], source, path)
+            if (other := located.setdefault(image, entry["file_name"])) != entry["file_name"]:
+                raise ValueError(f"{other} and {entry['file_name']} would both be {image}")
             samples.append(Sample(image, source, partial(_draw, source, entry, shapes[key])))
     return Dataset(classes, samples, f"{len(samples)} images in {source}", own_split)
+
+
+def _is_crowd(annotation: Any) -> bool:
+    return annotation.get("iscrowd") in (1, "1")
 
 
 def _documents(path: Path) -> list[Path]:
@@ -62,9 +76,13 @@ def _documents(path: Path) -> list[Path]:
 
 def _choose(path: Path, split: str) -> tuple[Path, str | None]:
     documents = _documents(path)
-    if len(documents) == 1:
-        return documents[0], None
     words = {d: re.findall("[a-z]+", str(d.relative_to(path)).lower()) for d in documents}
+    if len(documents) == 1:
+        if not set(words[documents[0]]) & set(split_names("train")):
+            return documents[0], None
+        if split not in split_names("train"):
+            raise no_such_split(path, split)
+        return documents[0], "train"
     own = [d for d in documents if set(words[d]) & set(split_names(split))]
     if len(own) != 1:
         names = ", ".join(str(document.relative_to(path)) for document in own or documents)
@@ -77,10 +95,12 @@ def _locate(name: str, source: Path, given: Path) -> Path:
     name, part = name.replace("\\", "/"), source.stem.rpartition("_")[2]
     beside = source.absolute().parent
     roots = [beside, beside.parent] if beside.name == "annotations" else [beside]
-    for root in [*roots, given]:
-        for folder in (f"images/{part}", part, "images", "data", "."):
-            if (root / folder / name).is_file():
-                return root / folder / name
+    # Label Studio names the file on its server, and exports it under the last part of that name.
+    for own in (name, unquote(name).rpartition("/")[2].removeprefix("?d=")):
+        for root in [*roots, given]:
+            for folder in (f"images/{part}", part, "images", "data", "."):
+                if (root / folder / own).is_file():
+                    return root / folder / own
     raise ValueError(f"its image {name} is missing; put it beside the file, or in images/")
 
 
@@ -92,7 +112,7 @@ def _draw(
         if size != (height, width):
             return np.broadcast_to(np.uint8(0), size)  # for the sample to report
         labels = np.zeros((height, width), np.uint8)
-        for label, annotation in shapes:
+        for label, annotation in sorted(shapes, key=lambda shape: not _is_crowd(shape[1])):
             labels[_region(annotation.get("segmentation"), height, width)] = label
     return labels
 

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from segacil_ext.data.classes import Classes, find_class_list
+from segacil_ext.data.class_lists import find_class_list
+from segacil_ext.data.classes import Classes
 from segacil_ext.data.dataset import Dataset, Labels, Sample
 from segacil_ext.data.findings import Findings
 from segacil_ext.data.images import is_picture, open_picture, visible_files
@@ -33,7 +34,7 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, split: str, findings: Findings) -> Dataset:
-    listed = find_class_list(path, findings)
+    listed = find_class_list(path, findings, of_shapes=True)
     classes, samples = listed or Classes(f"the shapes in {path}"), []
     for source in json_files(path):
         with findings.collecting():

@@ -1,75 +1,81 @@
-"""Matches images with masks, and a split's name with the names that folders give it."""
+"""Matches images with masks."""
 
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from segacil_ext.data.dataset import NoSuchSplitError
 from segacil_ext.data.findings import Findings
-from segacil_ext.data.images import is_picture, visible_files
-from segacil_ext.errors import about
+from segacil_ext.data.images import SUFFIXES, is_picture, visible_files
 
-_SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "validation", "valid")}
+# What tools add to an image's stem, to name its mask.
+_MASK_ENDING = re.compile(
+    r"[-_. ](masks?|seg|segmentation|simple segmentation|labels?|gt|l|annotation)$", re.IGNORECASE
+)
+_LISTED_FILE = re.compile(rf"(.+?)({'|'.join(map(re.escape, sorted(SUFFIXES)))})(?:[\s,;]|$)", re.I)
 
 Index = dict[str, list[Path]]
-
-
-def split_names(split: str) -> tuple[str, ...]:
-    return _SPLIT_NAMES.get(split, (split,))
-
-
-def subfolder(folder: Path, *names: str) -> Path | None:
-    """The first of these that `folder` has, in any case."""
-    found = (
-        {p.name.casefold(): p for p in folder.iterdir() if p.is_dir()} if folder.is_dir() else {}
-    )
-    return next((found[name.casefold()] for name in names if name.casefold() in found), None)
-
-
-def stem_key(stem: str) -> str:
-    return unicodedata.normalize("NFC", stem)  # macOS writes accents as separate characters
 
 
 def index(folder: Path) -> Index:
     """The pictures below `folder`, by their relative path less the suffix."""
     found = defaultdict(list)
     for path in filter(is_picture, visible_files(folder)):
-        found[stem_key(path.relative_to(folder).with_suffix("").as_posix())].append(path)
+        found[_key(path.relative_to(folder).with_suffix("").as_posix())].append(path)
     return dict(found)
 
 
+def listed_stem(line: str, pictures: Index) -> str:
+    """A list's line is a stem, or an image's name or path, which its mask's may follow."""
+    stem = _key(line)
+    if stem in pictures or not (found := _LISTED_FILE.match(stem.replace("\\", "/"))):
+        return stem
+    parts = found[1].split("/")
+    endings = ("/".join(parts[first:]) for first in range(len(parts)))
+    return next((ending for ending in endings if ending in pictures), parts[-1])
+
+
 def pair(
-    images: Path, masks: Path, findings: Findings, stems: Iterable[str] | None = None
+    images: Path, masks: Sequence[Path], findings: Findings, lines: Iterable[str] | None = None
 ) -> Iterator[tuple[Path, Path]]:
-    """Each image, or each of `stems`, with the mask of the same stem."""
-    pictures, labels = index(images), index(masks)
-    if stems is None:
-        stems = pictures
+    """Each image, or each of a list's `lines`, with its mask in the first folder that has it."""
+    pictures, labels = index(images), Index()
+    for folder in reversed(masks):
+        labels |= _by_image(index(folder), pictures)
+    stems = pictures if lines is None else dict.fromkeys(listed_stem(n, pictures) for n in lines)
+    if lines is None:
         findings.warnings += [
             f"{labels[stem][0]} has no image in {images}, and is left out"
             for stem in labels
             if stem not in pictures
         ]
-    for stem in map(stem_key, stems):
+    for stem in stems:
         with findings.collecting():
             if stem not in pictures:
                 raise ValueError(f"{images / stem} is listed but missing; add it, or unlist it")
             if stem not in labels:
                 raise ValueError(
-                    f"the mask of {pictures[stem][0]} is missing; add {masks / stem}.png, "
-                    "or remove the image"
+                    f"the mask of {pictures[stem][0]} is missing; add {masks[0] / stem}.png, "
+                    "or move the image elsewhere"
                 )
-            for first, *others in (pictures[stem], labels[stem]):
-                if others:
-                    raise ValueError(f"{first} and {others[0]} have one stem; rename or remove one")
-            yield pictures[stem][0], labels[stem][0]
+            yield only(pictures[stem]), only(labels[stem])
 
 
-def choose_split(images: Path, masks: Path, split: str) -> tuple[Path, Path, str | None]:
-    """The split's own subfolders, if the images are divided into splits."""
-    if own := subfolder(images, *split_names(split)):
-        return own, masks / own.name, split
-    if subfolder(images, *split_names("train"), *split_names("val")):
-        raise about(NoSuchSplitError(f"{images} has no {split} split; choose another"), "split")
-    return images, masks, None
+def only(paths: Sequence[Path]) -> Path:
+    if paths[1:]:
+        raise ValueError(f"{paths[0]} and {paths[1]} have one stem; rename or move one")
+    return paths[0]
+
+
+def _by_image(labels: Index, pictures: Index) -> Index:
+    """A mask with its image's very stem comes before one with an ending, or with the suffix too."""
+    found = defaultdict(list)
+    for stem, paths in labels.items():
+        plain = stem if stem in pictures else listed_stem(_MASK_ENDING.sub("", stem), pictures)
+        found[plain if plain in pictures and plain not in labels else stem] += paths
+    return dict(found)
+
+
+def _key(stem: str) -> str:
+    return unicodedata.normalize("NFC", stem)  # macOS writes accents as separate characters

@@ -1,17 +1,19 @@
 """Pascal VOC's layout: VOC 2012 itself, with SBD's masks if added, and CVAT's and labelme's."""
 
-import re
 import tarfile
 from pathlib import Path
 
-from segacil_ext.data.classes import find_class_list, numbered
+from segacil_ext.data.class_lists import find_class_list
+from segacil_ext.data.classes import numbered
 from segacil_ext.data.dataset import Dataset, NoSuchSplitError
 from segacil_ext.data.findings import Findings
-from segacil_ext.data.layouts.pairing import index, pair, split_names, subfolder
-from segacil_ext.data.masks import mask_samples
+from segacil_ext.data.layouts.pairing import index, listed_stem, pair
+from segacil_ext.data.layouts.splits import split_names, subfolder
+from segacil_ext.data.masks import read_masks
 from segacil_ext.data.text import read_lines
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import real_path
+from segacil_ext.settings import MaskSettings
 
 CLASS_NAMES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat"),
@@ -33,11 +35,11 @@ def recognises(path: Path) -> bool:
     return find_root(path) is not None
 
 
-def read(path: Path, split: str, findings: Findings) -> Dataset:
+def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> Dataset:
     root = find_root(path) or path
     classes = find_class_list(root, findings)
     if classes is None:
-        classes = numbered(CLASS_NAMES, "Pascal VOC's classes", findings)
+        classes = numbered(CLASS_NAMES, "Pascal VOC's classes")
         if not real_path(root).name.startswith("VOC20"):
             findings.warnings.append(f"{root} has no class list, so its classes are taken as VOC's")
     augmented = root / _AUGMENTED_MASKS
@@ -48,7 +50,10 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
         # Older versions of labelme put arrays in SegmentationClass, and the pictures beside it.
         masks = subfolder(root, f"{_MASKS}PNG", _MASKS, _AUGMENTED_MASKS) or root / _MASKS
         stems, source, own_split = _listed_split(root, split)
-    samples = mask_samples(pair(root / _IMAGES, masks, findings, stems), classes, findings)
+    # mmsegmentation puts only SBD's own masks among the augmented ones.
+    folders = [masks, *[root / _MASKS] * (masks == augmented and (root / _MASKS).is_dir())]
+    pairs = pair(root / _IMAGES, folders, findings, stems)
+    classes, samples = read_masks(pairs, classes, settings, findings)
     return Dataset(classes, samples, f"{len(samples)} images ({source}, {masks.name})", own_split)
 
 
@@ -60,7 +65,9 @@ def download(folder: Path) -> None:
         (root / _LISTS / f"{s}.txt").exists() for s in ("train", "val")
     ):
         listed = {
-            stem for split in ("train", "val") for stem in _stems(root / _LISTS / f"{split}.txt")
+            stem
+            for split in ("train", "val")
+            for stem in read_lines(root / _LISTS / f"{split}.txt")
         }
         if all((root / n).is_dir() and listed <= index(root / n).keys() for n in (_IMAGES, _MASKS)):
             return
@@ -84,12 +91,12 @@ def _listed_split(root: Path, split: str) -> tuple[list[str] | None, str, str | 
     if own := next(
         (lists[n.casefold()] for n in split_names(split) if n.casefold() in lists), None
     ):
-        return _stems(own), own.name, split
+        return read_lines(own), own.name, split
     if lists.keys() & {*split_names("train"), *split_names("val")}:
         message = f"{root / _LISTS} has no {split}.txt; choose another split"
         raise about(NoSuchSplitError(message), "split")
     if lists:  # CVAT names its one list after the task, or "default"
-        stems = dict.fromkeys(stem for path in lists.values() for stem in _stems(path))
+        stems = dict.fromkeys(stem for path in lists.values() for stem in read_lines(path))
         return list(stems), ", ".join(path.name for path in lists.values()), None
     return None, _IMAGES, None
 
@@ -97,12 +104,7 @@ def _listed_split(root: Path, split: str) -> tuple[list[str] | None, str, str | 
 def _augmented_split(root: Path) -> tuple[list[str] | None, str]:
     for path in (root / name for name in _AUGMENTED_LISTS):
         if path.is_file():
-            return _stems(path), path.name
-    stems = index(root / _AUGMENTED_MASKS).keys() - _stems(root / _LISTS / "val.txt")
-    return sorted(stems), "every mask outside val"  # which is what train_aug is
-
-
-def _stems(path: Path) -> list[str]:
-    """A line is a stem or, as in DeepLab's lists, an image's path and then its mask's."""
-    pairs = ((line, re.match(r"/?JPEGImages/(.+?)\.jpg\b", line)) for line in read_lines(path))
-    return list(dict.fromkeys(found[1] if found else line for line, found in pairs))
+            return read_lines(path), path.name
+    masks = index(root / _AUGMENTED_MASKS)
+    held_out = {listed_stem(line, masks) for line in read_lines(root / _LISTS / "val.txt")}
+    return sorted(masks.keys() - held_out), "every mask outside val"  # which is what train_aug is

@@ -1,0 +1,67 @@
+"""A few of a folder's images with their masks and names, where a wrong reading is easy to see."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from segacil_ext.data.classes import BACKGROUND, VOID
+from segacil_ext.data.dataset import Sample
+from segacil_ext.data.images import to_tensor
+from segacil_ext.data.palette import extend_colours, palette
+from segacil_ext.data.survey import Survey
+from segacil_ext.errors import about
+from segacil_ext.files.atomic import writable, write_file
+from segacil_ext.workflows import signatures
+from segacil_ext.workflows.fonts import legible
+from segacil_ext.workflows.overlay import draw_overlay
+
+_IMAGES, _COLUMNS = 8, 4  # of each split
+_SIDE, _GAP, _CAPTION = 400, 12, 14  # pixels
+_WRITERS = {".png": signatures.signed_mask, ".jpg": signatures.signed_overlay}
+
+
+def check_place(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise about(ValueError(f"{path.name!r} must end in .png or .jpg"), "sheet")
+    is_ours = writable(path).exists() and signatures.provenance(path) == "untouched"
+    if path.exists() and not is_ours:
+        raise about(FileExistsError(f"{path} is no earlier sheet, and would be lost"), "sheet")
+
+
+def write_sheet(surveys: Sequence[Survey], path: Path) -> None:
+    tiles = [_tile(survey, sample) for survey in surveys for sample in _chosen(survey)]
+    width, height = _SIDE + _GAP, max(tile.height for tile in tiles) + _GAP
+    size = width * min(len(tiles), _COLUMNS) + _GAP, height * -(-len(tiles) // _COLUMNS) + _GAP
+    sheet = Image.new("RGB", size, "white")
+    for index, tile in enumerate(tiles):
+        sheet.paste(tile, (_GAP + index % _COLUMNS * width, _GAP + index // _COLUMNS * height))
+    write_file(path, _WRITERS[path.suffix.lower()](sheet))
+
+
+def _chosen(survey: Survey) -> list[Sample]:
+    """Each shows as many classes as it can that the earlier ones did not."""
+    left, shown, chosen = dict(survey.readings), set[int](), list[Sample]()
+    while left and len(chosen) < _IMAGES:
+        chosen.append(max(left, key=lambda sample: len(left[sample].pixels.keys() - shown)))
+        shown |= left.pop(chosen[-1]).pixels.keys()
+    return chosen
+
+
+def _tile(survey: Survey, sample: Sample) -> Image.Image:
+    image, labels = sample.read()
+    classes = survey.dataset.classes
+    wanted = {label: colour for colour, label in classes.colours.items()}
+    table = palette(extend_colours([], len(classes.names), wanted))
+    picture = ImageOps.contain(Image.fromarray(image.movedim(0, -1).numpy()), (_SIDE, _SIDE))
+    mask = Image.fromarray(labels.numpy()).resize(picture.size, Image.Resampling.NEAREST)
+    mask.putpalette(table.tobytes())
+    names = [*classes.names, *["(void)"] * (VOID + 1 - len(classes.names))]
+    overlay = draw_overlay(to_tensor(picture), mask, names, list(map(tuple, table.tolist())))
+
+    tile = ImageOps.expand(overlay, (0, 2 * _CAPTION, _SIDE - overlay.width, 0), "white")
+    text, font = legible(f"{sample.image.name} (untinted: {classes.names[BACKGROUND]})")
+    ImageDraw.Draw(tile).text(
+        (0, _CAPTION), text, "black", ImageFont.truetype(font, _CAPTION), "lm"
+    )
+    return tile
