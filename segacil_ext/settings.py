@@ -16,6 +16,8 @@ FEATURES = ("cells", "pixels")
 NO_ENCODER = "none"
 
 MAX_PIXELS = 80_000_000  # of an image
+MAX_BANDS = 16
+MAX_SLICES = 50_000  # of a stack
 
 _LARGEST_SCALE = 8
 _LONGEST_SIDE = 2**14  # a square of it is far past the limit of an image's pixels
@@ -171,6 +173,28 @@ class Resources:
 
 
 @dataclass(frozen=True)
+class ImageSettings:
+    """How images are to be read. None leaves it to the model, or to the first step's images."""
+
+    channels: tuple[int, ...] | None = None  # the encoder's three bands, counted from 1
+    range: tuple[float, float] | None = None  # the values that are black and white
+
+    def __post_init__(self) -> None:
+        if self.channels is not None:
+            if len(self.channels) != 3:
+                raise ValueError(f"channels must be three bands, not {self.channels}")
+            vars(self)["channels"] = tuple(
+                integer("a channel", n, 1, MAX_BANDS) for n in self.channels
+            )
+        if self.range is not None:
+            low, high = vars(self)["range"] = tuple(map(float, self.range))
+            if not -_LARGEST_FLOAT32 < low < high < _LARGEST_FLOAT32:
+                raise ValueError(
+                    f"the range must be two finite numbers that rise, not {self.range}"
+                )
+
+
+@dataclass(frozen=True)
 class MaskSettings:
     """What a folder's mask files cannot say for themselves."""
 
@@ -204,6 +228,7 @@ class LearnSettings:
     features: str | None = None
     scale: float | None = None
     masks: MaskSettings = field(default_factory=MaskSettings)
+    images: ImageSettings = field(default_factory=ImageSettings)
 
     def __post_init__(self) -> None:
         HeadSettings(**self.head)

@@ -7,7 +7,7 @@ import typer
 
 from segacil_ext.cli import options, output
 from segacil_ext.cli.scores import show_scores
-from segacil_ext.settings import LEARN_ENCODER, LearnSettings, MaskSettings, real
+from segacil_ext.settings import LEARN_ENCODER, ImageSettings, LearnSettings, MaskSettings, real
 
 _LARGEST_PIXEL = 1e100  # its square has to be finite
 
@@ -53,6 +53,8 @@ def learn(
     unlabelled: options.Unlabelled = None,
     threshold: options.Threshold = None,
     voc_colours: options.VocColours = False,
+    channels: options.Channels = None,
+    levels: options.Range = None,
     width: options.Width = None,
     gamma: options.Gamma = None,
     precision: options.Precision = None,
@@ -83,6 +85,7 @@ def learn(
         features,
         scale,
         MaskSettings(unlabelled, threshold, voc_colours),
+        ImageSettings(channels, levels),
     )
 
     from segacil_ext.workflows import devices
@@ -124,6 +127,7 @@ def predict(
     ] = None,
     balance: options.OtherBalance = None,
     scale: options.OtherScale = None,
+    levels: options.OtherRange = None,
     device: options.Device = None,
 ) -> None:
     """Write a palette PNG of class ids for each image, and a table of the classes' areas."""
@@ -132,13 +136,16 @@ def predict(
 
     from segacil_ext.workflows import areas, predict
     from segacil_ext.workflows.devices import choose_device
+    from segacil_ext.workflows.jobs import plan
     from segacil_ext.workflows.model_file import open_to_predict
 
-    jobs = predict.plan(images, out, overlays=overlays, confidence=confidence)
-    segmenter = open_to_predict(model, choose_device(device), balance, scale)
+    jobs = plan(images, out, overlays=overlays, confidence=confidence)
+    segmenter = open_to_predict(model, choose_device(device), balance, scale, levels)
     for job in jobs:
-        if job.mask.stem != job.image.stem:
-            output.note(f"Another image has the stem of {job.image}, so its mask is {job.mask}")
+        if Path(job.stem).name != job.image.stem:
+            output.note(
+                f"Another image has the stem of {job.image}, so its mask is {job.outputs[0]}"
+            )
     progress = output.ConsoleProgress()
     outcome = predict.predict(segmenter, jobs, progress)
     for problem in outcome.problems:
@@ -156,6 +163,7 @@ def evaluate(
     json: options.Json = False,
     balance: options.OtherBalance = None,
     scale: options.OtherScale = None,
+    levels: options.OtherRange = None,
     unlabelled: options.Unlabelled = None,
     threshold: options.Threshold = None,
     voc_colours: options.VocColours = False,
@@ -166,7 +174,7 @@ def evaluate(
     from segacil_ext.workflows.devices import choose_device
     from segacil_ext.workflows.model_file import open_to_predict
 
-    segmenter = open_to_predict(model, choose_device(device), balance, scale)
+    segmenter = open_to_predict(model, choose_device(device), balance, scale, levels)
     masks = MaskSettings(unlabelled, threshold, voc_colours)
     scores = segmenter.evaluate(Folder(data, split, output.ConsoleProgress(), masks=masks))
     (output.show_json if json else show_scores)(scores)

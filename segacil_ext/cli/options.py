@@ -7,7 +7,7 @@ import typer
 
 from segacil_ext.settings import HEAD_DEFAULTS, HeadSettings
 
-HEAD, MACHINE, MASKS = "Head", "Machine", "Masks"
+HEAD, MACHINE, IMAGES, MASKS = "Head", "Machine", "Images", "Masks"
 
 
 def option(panel: str, text: str, default: object = None, *names: str) -> Any:
@@ -42,6 +42,18 @@ Scale = Annotated[
 ]
 OtherScale = Annotated[
     float | None, option("Options", "Work in tiles at this scale, not the model's.")
+]
+Channels = Annotated[
+    tuple[int, int, int] | None, option(IMAGES, "The encoder's three bands, from 1.", "1 2 3")
+]
+Range = Annotated[
+    tuple[float, float] | None,
+    option(
+        IMAGES, "Black and white, in images of more than 8 bits.", "the first images'", "--range"
+    ),
+]
+OtherRange = Annotated[
+    tuple[float, float] | None, option(IMAGES, "Use this range, not the model's.", None, "--range")
 ]
 Unlabelled = Annotated[
     int | None, option(MASKS, "The value of unlabelled pixels, such as ilastik's 0.")

@@ -1,17 +1,18 @@
 """What every data layout comes down to."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 
 from segacil_ext.data.classes import Classes
-from segacil_ext.data.images import decoded, open_picture, orientation
+from segacil_ext.data.images import read_picture
+from segacil_ext.data.intake import Intake
+from segacil_ext.data.picture import Picture, slice_name
 
 Labels = NDArray[np.uint8]
 
@@ -26,19 +27,29 @@ class Sample:
     annotation: Path
     labels: Callable[[int, int], Labels]  # given the image's height and width
     embedded: Callable[[], bytes] | None = None  # the image, where the annotation holds it
+    index: int | None = None  # of its slice, in a stack
+    intake: Intake = field(default_factory=Intake)
 
-    def open(self) -> Image.Image:
-        return open_picture(self.image, self.embedded() if self.embedded else None)
+    @property
+    def name(self) -> str:
+        return slice_name(self.image, self.index)
 
-    def read(self, picture: Image.Image | None = None) -> tuple[Tensor, Tensor]:
-        """The (3, H, W) image and its (H, W) mask of class ids, both uint8."""
-        image = decoded(picture := picture or self.open(), self.image)
-        size = image.shape[1], image.shape[2]
+    def through(self, intake: Intake) -> "Sample":
+        return replace(self, intake=intake)
+
+    def read(self) -> tuple[Tensor, Tensor]:
+        """The (3, H, W) image, with any extra bands, and its (H, W) class ids, both uint8."""
+        picture, mask = self.stored()
+        return self.intake(picture), torch.from_numpy(mask)
+
+    def stored(self) -> tuple[Picture, Labels]:
+        picture = read_picture(self.image, self.index, self.embedded() if self.embedded else None)
+        size = picture.values.shape[:2]
         mask = self.labels(*size)
         if mask.shape != size:
-            turned = mask.shape == size[::-1] and orientation(picture) > 4
+            turned = mask.shape == size[::-1] and picture.turn > 4
             raise misfit(self.annotation, mask.shape, self.image, size, turned=turned)
-        return image, torch.from_numpy(np.ascontiguousarray(mask))
+        return picture, np.ascontiguousarray(mask)
 
 
 def misfit(

@@ -105,6 +105,7 @@ def check(
         else:
             readings[sample] = result
     survey = Survey(dataset, readings)
+    survey.check_bands(findings)
     survey.check_flips(findings)
     if not findings.problems:  # or the classes may well be in the files that could not be read
         survey.check_classes(findings)

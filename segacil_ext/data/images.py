@@ -5,13 +5,14 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import ExifTags, Image
-from torch import Tensor
 
+from segacil_ext.data import tiff
+from segacil_ext.data.picture import Picture, check_limits, upright, valid_turn
 from segacil_ext.files.atomic import real_path
 from segacil_ext.settings import MAX_PIXELS
 
@@ -19,11 +20,6 @@ SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff"
 
 _LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})
 
-# What stands a picture upright, by its EXIF orientation from 2 on.
-_TURNS = (
-    *("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM"),
-    *("TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"),
-)
 _UNREADABLE = OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error
 
 
@@ -57,62 +53,58 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def read_image(path: Path) -> Tensor:
-    return decoded(open_picture(path), path)
+def slices_of(path: Path) -> list[int | None]:
+    """What `read_picture` can be asked for: None, or the index of each slice of a stack."""
+    count = len(tiff.header(path).slices) if tiff.is_tiff(path) else 1
+    return list(range(count)) if count > 1 else [None]
 
 
-def decoded(picture: Image.Image, path: Path) -> Tensor:
-    """`to_tensor`, for the picture of that file."""
-    try:
-        return to_tensor(picture)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+def read_picture(path: Path, index: int | None = None, content: bytes | None = None) -> Picture:
+    """Of the file, or of `content` under that file's name."""
+    if not content and tiff.is_tiff(path):
+        return tiff.read_picture(path, index)
+    with _opened(path, content) as opened:
+        is_deep = opened.format == "PNG" and str(opened.tile[0][3]).startswith(
+            ("RGB;16", "RGBA;16")
+        )
+        opened.load()
+        picture = from_pillow(opened, str(path))
+        if is_deep:  # Pillow keeps only the high byte of a colour
+            from imagecodecs import png_decode
+
+            values = png_decode(content or path.read_bytes())[..., :3]
+            picture = replace(picture, values=upright(values, picture.turn))
+    return picture
 
 
-def to_tensor(picture: Image.Image) -> Tensor:
-    """Upright uint8 RGB, (3, H, W). Alpha is dropped."""
-    picture = upright(picture)
-    if picture.mode[0] in "IF":  # Pillow's conversion would clip these
-        values, white = np.asarray(picture), 1 if picture.mode == "F" else 65535
-        if not 0 <= values.min() <= values.max() <= white:
-            raise ValueError(f"its values are not from 0 to {white}; save it with 8 or 16 bits")
-        picture = Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
-    elif picture.mode == "P":
-        picture = picture.convert("RGBA")
-    return torch.from_numpy(np.array(picture.convert("RGB"))).permute(2, 0, 1)
-
-
-def upright(picture: Image.Image) -> Image.Image:
-    turn = orientation(picture)
-    return picture.transpose(Image.Transpose[_TURNS[turn - 2]]) if turn > 1 else picture
+def from_pillow(image: Image.Image, name: str) -> Picture:
+    """Alpha is dropped."""
+    turn = orientation(image)
+    if image.mode[0] not in "IF" and image.mode != "RGB":
+        image = (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
+    return Picture(upright(np.atleast_3d(np.array(image)), turn), name, turn)
 
 
 def orientation(picture: Image.Image) -> int:
-    """From 1 to 8. Like a viewer, it passes over a tag that makes no sense."""
     try:
-        tag = picture.getexif().get(ExifTags.Base.Orientation)
+        return valid_turn(picture.getexif().get(ExifTags.Base.Orientation))
     except _UNREADABLE:
         return 1
-    return tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
 
 
 def open_picture(path: Path, content: bytes | None = None) -> Image.Image:
     """The decoded file, or `content` under that file's name."""
     with _opened(path, content) as picture:
         picture.load()
-        orientation(picture)  # a TIFF reads it from the open file
         return picture
 
 
 def stored_size(path: Path) -> tuple[int, int]:
     """The height and width, from the header alone."""
+    if tiff.is_tiff(path):
+        return tiff.header(path).size
     with _opened(path, None) as picture:
         return picture.height, picture.width
-
-
-def check_size(path: Path, pixels: float) -> None:
-    if pixels > MAX_PIXELS:
-        raise ValueError(f"{path} is past the limit of {MAX_PIXELS:,} pixels; scale or cut it")
 
 
 @contextmanager
@@ -129,7 +121,7 @@ def _opened(path: Path, content: bytes | None) -> Iterator[Image.Image]:
                 f"{path} is truncated, or in a format that cannot be read; copy it again, or save "
                 "it as a PNG"
             ) from error
-    check_size(path, pixels)
+    check_limits(path, pixels)
 
 
 def _is_visible(name: str) -> bool:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from segacil_ext.data import tiff
 from segacil_ext.data.classes import VOID, Colour
-from segacil_ext.data.images import open_picture, stored_size, upright
+from segacil_ext.data.images import open_picture, orientation
+from segacil_ext.data.picture import upright
 from segacil_ext.errors import about
 
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
@@ -29,13 +30,9 @@ class MaskValues:
     zeros: float  # the share of the pixels whose code is 0
 
 
-def mask_size(path: Path) -> tuple[int, int]:
-    return tiff.stored_size(path) if tiff.is_tiff(path) else stored_size(path)
-
-
-def read_codes(path: Path) -> tuple[Codes, str, list[Colour]]:
+def read_codes(path: Path, index: int | None = None) -> tuple[Codes, str, list[Colour]]:
     """The pixels' codes, their kind, and the palette if there is one."""
-    values, palette = _stored(path)
+    values, palette = _stored(path, index)
     if values.ndim == 3:
         return _packed_colours(values, path), "colour", []
     if values.dtype == bool:
@@ -45,9 +42,9 @@ def read_codes(path: Path) -> tuple[Codes, str, list[Colour]]:
     return _grey_levels(values, path), "grey", []
 
 
-def read_levels(path: Path) -> NDArray[Any]:
+def read_levels(path: Path, index: int | None = None) -> NDArray[Any]:
     """How strongly each pixel is marked: its stored value, its opacity, or its brightness."""
-    values, _ = _stored(path)
+    values, _ = _stored(path, index)
     if values.ndim == 2:
         return values
     alpha = values[..., 3]
@@ -65,8 +62,8 @@ def smoothed(fault: str, remedy: str = "") -> ValueError:
     return about(ValueError(message), "threshold")
 
 
-def read_values(path: Path) -> MaskValues:
-    codes, kind, palette = read_codes(path)
+def read_values(path: Path, index: int | None = None) -> MaskValues:
+    codes, kind, palette = read_codes(path, index)
     seen = np.zeros(int(codes.max()) + 1, bool)
     seen[codes] = True
     if len(used := np.flatnonzero(seen)) > _MOST_VALUES:
@@ -83,23 +80,22 @@ def read_values(path: Path) -> MaskValues:
     return MaskValues(path, kind, {code: colour(code) for code in used.tolist()}, float(zeros))
 
 
-def _stored(path: Path) -> tuple[NDArray[Any], list[Colour]]:
+def _stored(path: Path, index: int | None) -> tuple[NDArray[Any], list[Colour]]:
     """(H, W) values with any palette, or (H, W, 4) RGBA."""
     if tiff.is_tiff(path):
-        return tiff.read_mask(path)
+        return tiff.read_mask(path, index)
     picture = open_picture(path)
     if picture.format in ("JPEG", "MPO"):
         raise ValueError(f"{path} is a JPEG, whose compression changes labels; export masks as PNG")
-    picture = upright(picture)
+    turn, palette = orientation(picture), []
     if picture.mode == "P":
         picture.apply_transparency()
         entries = np.reshape(picture.getpalette("RGBA") or [], (-1, 4)).tolist()
-        return np.asarray(picture), [(r, g, b) if alpha else BLACK for r, g, b, alpha in entries]
-    if picture.mode == "1":
-        return np.asarray(picture) != 0, []
-    return np.asarray(
-        picture if picture.mode[0] in "IF" or picture.mode == "L" else picture.convert("RGBA")
-    ), []
+        palette = [(r, g, b) if alpha else BLACK for r, g, b, alpha in entries]
+    elif picture.mode[0] not in "IF1" and picture.mode != "L":
+        picture = picture.convert("RGBA")
+    values = upright(np.asarray(picture), turn)
+    return values != 0 if picture.mode == "1" else values, palette
 
 
 def _grey_levels(values: NDArray[Any], path: Path) -> Codes:

@@ -1,7 +1,6 @@
 """Decides, for a whole folder, which class each value in its masks stands for."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -21,6 +20,7 @@ from segacil_ext.data.classes import (
 )
 from segacil_ext.data.dataset import Labels, Sample, misfit
 from segacil_ext.data.findings import Findings
+from segacil_ext.data.images import slices_of, stored_size
 from segacil_ext.data.mask_file import BLACK, WHITE, MaskValues, smoothed
 from segacil_ext.data.palette import voc_colour
 from segacil_ext.errors import about
@@ -37,17 +37,17 @@ def read_masks(
     pairs: Iterable[tuple[Path, Path]], classes: Classes, settings: MaskSettings, findings: Findings
 ) -> tuple[Classes, list[Sample]]:
     """From (image, mask) files. Those whose mask has a problem are left out."""
-    pairs = [pair for pair in pairs if _fits(*pair, findings)]
+    slices = [(i, mask, index) for i, mask in pairs for index in _slices(i, mask, findings)]
     if settings.threshold:
         if len(classes.names) != 2:
             message = f"a threshold marks one class, but {classes.source} names several"
             raise about(ValueError(message), "threshold")
         decode = partial(_from_threshold, settings.threshold)
-        return classes, [Sample(image, mask, partial(decode, mask)) for image, mask in pairs]
-    masks: dict[Path, MaskValues] = {}
-    for image, mask in pairs:
+        return classes, [Sample(i, m, partial(decode, m, n), index=n) for i, m, n in slices]
+    masks: dict[tuple[Path, int | None], MaskValues] = {}
+    for image, mask, index in slices:
         with findings.collecting():
-            masks[image] = mask_file.read_values(mask)
+            masks[image, index] = mask_file.read_values(mask, index)
     if settings.unlabelled is not None:
         used = {code for values in masks.values() for code in values.colours}
         classes = with_unlabelled(classes, settings.unlabelled, used, findings)
@@ -55,30 +55,35 @@ def read_masks(
         findings.notes.append(f"By {classes.source}, id 0 is the class {classes.names[first]!r}")
     reader = _Reader(classes, list(masks.values()), settings.voc_colours)
     findings.warnings += reader.doubts
-    tables: dict[Path, Table] = {}
-    for image, values in masks.items():
+    tables: dict[tuple[Path, int | None], Table] = {}
+    for key, values in masks.items():
         with findings.collecting():
-            tables[image] = reader.table(values)
+            tables[key] = reader.table(values)
     findings.notes += sorted(reader.notes)
     if len(classes.names) == 2 and VOID not in classes.ids:
         with findings.collecting():
-            _decide_255([(masks[image], tables[image]) for image in tables], classes, findings)
+            _decide_255([(masks[key], tables[key]) for key in tables], classes, findings)
     return classes, [
-        Sample(image, masks[image].path, partial(_decode, masks[image].path, table))
-        for image, table in tables.items()
+        Sample(image, mask, partial(_decode, mask, index, tables[image, index]), index=index)
+        for image, mask, index in slices
+        if (image, index) in tables
     ]
 
 
-def _fits(image: Path, mask: Path, findings: Findings) -> bool:
-    """By their headers, so that a huge mask is never decoded. Either may yet be turned."""
+def _slices(image: Path, mask: Path, findings: Findings) -> list[int | None]:
+    """Of both, if they fit. It goes by their headers, so that a huge mask is never decoded."""
     with findings.collecting():
-        own = size = mask_file.mask_size(mask)
-        with suppress(OSError, ValueError):  # the image's own faults are told when it is read
-            size = mask_file.mask_size(image)
-        if sorted(own) != sorted(size):
-            raise misfit(mask, own, image, size)
-        return True
-    return False
+        slices, own = slices_of(image), slices_of(mask)
+        if slices != own:
+            raise ValueError(
+                f"{image} has {len(slices)} slices, but {mask} has {len(own)}. If the image's are "
+                "channels, save it as an ImageJ or OME-TIFF that says so"
+            )
+        size, own_size = stored_size(image), stored_size(mask)
+        if sorted(own_size) != sorted(size):  # either may yet be turned
+            raise misfit(mask, own_size, image, size)
+        return slices
+    return []
 
 
 class _Reader:
@@ -243,8 +248,8 @@ def _look_up(keys: Mapping[int, Any], meanings: Mapping[Any, int]) -> Table | No
     return {code: meanings[key] for code, key in keys.items()}
 
 
-def _decode(path: Path, table: Table, height: int, width: int) -> Labels:
-    codes = mask_file.read_codes(path)[0]
+def _decode(path: Path, index: int | None, table: Table, height: int, width: int) -> Labels:
+    codes = mask_file.read_codes(path, index)[0]
     meanings = np.zeros(max(int(codes.max()), *table) + 1, np.uint16)  # the label, plus 1
     meanings[list(table)] = [label + 1 for label in table.values()]
     if not (found := meanings[codes]).all():
@@ -253,5 +258,7 @@ def _decode(path: Path, table: Table, height: int, width: int) -> Labels:
     return labels
 
 
-def _from_threshold(threshold: int, path: Path, height: int, width: int) -> Labels:
-    return (mask_file.read_levels(path) >= threshold).astype(np.uint8)
+def _from_threshold(
+    threshold: int, path: Path, index: int | None, height: int, width: int
+) -> Labels:
+    return (mask_file.read_levels(path, index) >= threshold).astype(np.uint8)

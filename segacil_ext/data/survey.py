@@ -2,14 +2,19 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from segacil_ext.data.classes import BACKGROUND, VOID, name_key
 from segacil_ext.data.dataset import Dataset, Sample
 from segacil_ext.data.findings import Findings
-from segacil_ext.data.images import is_picture, open_picture, orientation
+from segacil_ext.data.images import is_picture, read_picture
+from segacil_ext.data.intake import Intake, Levels, measure
+from segacil_ext.data.picture import Picture
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,7 @@ class Reading:
     image_digest: bytes
     digest: bytes  # with the mask
     flipped: bool  # by an EXIF tag that keeps its size, so a mask would fit it either way
+    levels: Levels
 
     @property
     def classes(self) -> set[int]:
@@ -29,24 +35,33 @@ class Reading:
 def inspect(sample: Sample, names: Sequence[str]) -> Reading | str:
     """What the sample holds, or what is wrong with it."""
     try:
-        picture = sample.open()
-        image, mask = (tensor.numpy() for tensor in sample.read(picture))
-        turn = orientation(picture)
-        flipped = turn > 1 and (turn <= 4 or picture.width == picture.height)
+        picture, mask = sample.stored()
+        flipped = picture.turn > 1 and (picture.turn <= 4 or len(set(mask.shape)) == 1)
         if flipped and is_picture(sample.annotation):
-            flipped = orientation(open_picture(sample.annotation)) != turn
+            flipped = read_picture(sample.annotation, sample.index).turn != picture.turn
     except (OSError, ValueError) as error:
         return str(error)
     counts = sum(np.bincount(row, minlength=VOID + 1) for row in np.array_split(mask.ravel(), 16))
     pixels = {label: count for label, count in enumerate(np.asarray(counts).tolist()) if count}
-    digest = hashlib.sha256(str(image.shape).encode())
-    digest.update(np.ascontiguousarray(image.transpose(1, 2, 0)).data)
+    image = _hashed(picture, levels := measure(picture))
+    digest = hashlib.sha256(str((image.shape[2], *mask.shape)).encode())
+    digest.update(np.ascontiguousarray(image).data)
     image_digest = digest.digest()
     keys = {"" if c == VOID else name_key(names[c]): c for c in pixels if c != BACKGROUND}
     for key in sorted(keys):
         digest.update(key.encode(errors="replace"))
         digest.update(np.packbits(mask == keys[key]).data)
-    return Reading(pixels, image_digest, digest.digest(), flipped)
+    return Reading(pixels, image_digest, digest.digest(), flipped, levels)
+
+
+def _hashed(picture: Picture, levels: Levels) -> NDArray[Any]:
+    """As bytes of RGB where those say what the image is, so that its format does not matter."""
+    ends = [level for span in levels.spans for level in span]
+    fills = not ends or (min(ends) >= 0 and levels.white / 2 < max(ends) <= levels.white)
+    if levels.bands == 3 and fills:
+        with suppress(ValueError):  # it holds NaN
+            return Intake()(picture).movedim(0, -1).numpy()
+    return picture.values
 
 
 @dataclass(frozen=True)
@@ -69,6 +84,17 @@ class Survey:
         """The pixels of each class that has any, by its name, and the void ones."""
         counts = {name: self.pixels(label) for label, name in enumerate(self.dataset.classes.names)}
         return {"pixels": {name: n for name, n in counts.items() if n}, "void": self.pixels(VOID)}
+
+    def levels(self) -> list[Levels]:
+        return [reading.levels for reading in self.readings.values()]
+
+    def check_bands(self, findings: Findings) -> None:
+        kinds = {reading.levels.bands: sample.name for sample, reading in self.readings.items()}
+        if len(kinds) > 1:
+            listed = " and ".join(f"{name} has {bands}" for bands, name in kinds.items())
+            findings.problems.append(
+                f"the images differ in their bands: {listed}; export them alike"
+            )
 
     def check_flips(self, findings: Findings) -> None:
         if flipped := [s.image for s, reading in self.readings.items() if reading.flipped]:

@@ -1,20 +1,40 @@
-"""TIFF masks, by the values that they store. A viewer may show them inverted."""
+"""TIFF files, through tifffile. The axes that a file declares say what its pages are: those along a
+channel axis are the bands of one image, and all others are slices."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from segacil_ext.data.classes import Colour
-from segacil_ext.data.images import check_size
+from segacil_ext.data.picture import Picture, check_limits, slice_name, upright, valid_turn
+from segacil_ext.settings import MAX_SLICES
 
-if TYPE_CHECKING:
-    from tifffile import TiffPage
+# The format's own numbers.
+_JPEG = 6, 7
+_WHITE_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 2, 3, 5, 6
+_ORIENTATION, _NO_DATA = 274, 42113
+_GEO_TAGS = 33550, 33922, 34264, 34735, 34736, 34737
 
-_JPEG = 6, 7  # the format's numbers for that compression
+
+class _Page(NamedTuple):
+    offset: int
+    is_bare: bool  # the offset is of its pixels. ImageJ gives a large stack only one header
+
+
+@dataclass(frozen=True)
+class Header:
+    size: tuple[int, int]
+    slices: list[list[_Page]]  # each one's pages
+    axes: dict[str, int]  # that the slices lie along
+    geography: list[tuple[Any, ...]]  # the tags that place it on the Earth
 
 
 def is_tiff(path: Path) -> bool:
@@ -22,48 +42,131 @@ def is_tiff(path: Path) -> bool:
         return file.read(4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def stored_size(path: Path) -> tuple[int, int]:
-    with _first_page(path) as page:
-        return page.imagelength, page.imagewidth
+def header(path: Path) -> Header:
+    status = path.stat()
+    return _header(path.absolute(), status.st_mtime_ns, status.st_ctime_ns, status.st_size)
 
 
-def read_mask(path: Path) -> tuple[NDArray[Any], list[Colour]]:
-    """(H, W) values with any palette, or (H, W, 4) RGBA."""
-    height, width = stored_size(path)
-    check_size(path, height * width)
-    with _first_page(path) as page:
-        is_jpeg, table, turn = page.compression in _JPEG, page.colormap, page.tags.valueof(274, 1)
-        values = page.asarray() if page.samplesperpixel <= 4 else None
-        if values is not None and "S" in page.axes:
-            values = np.moveaxis(values, page.axes.index("S"), -1)
-    if is_jpeg:
+def read_picture(path: Path, index: int | None) -> Picture:
+    values, page, turn = _stored(path, index)
+    kind, is_one_page = page.photometric, values.shape[2] == page.samplesperpixel
+    if kind == _PALETTE and values.shape[2] == 1 and values.itemsize == 1:
+        values = np.array(_palette(page), np.uint8)[values[..., 0].astype(np.uint8)]
+    elif values.itemsize == 1 and values.dtype != np.int8:
+        values = _as_shown(values.astype(np.uint8, copy=False), page) if is_one_page else values
+    elif page.tags.get(_NO_DATA) and (missing := values == page.nodata).any():
+        values = np.where(missing, np.nan, values.astype(np.float32))
+    in_colour = is_one_page and (kind in (_RGB, _PALETTE, _CMYK, _YCBCR) or values.shape[2] == 1)
+    return Picture(values, slice_name(path, index), turn, in_colour)
+
+
+def read_mask(path: Path, index: int | None) -> tuple[NDArray[Any], list[Colour]]:
+    """The stored (H, W) values with any palette, or (H, W, 4) RGBA. A viewer may invert them."""
+    values, page, _ = _stored(path, index)
+    if page.compression in _JPEG:
         raise ValueError(f"{path} is a JPEG within, whose compression changes labels; export a PNG")
-    if values is None or (values.ndim > 2 and values.dtype != np.uint8):
-        raise ValueError(f"{path} has several bands; export one band of class ids")
-    values = _upright(values, turn)
-    if values.ndim == 3:
-        bands = values.shape[2]
-        alpha = np.full_like(values[..., 0], 255) if bands == 3 else values[..., -1]
-        return np.dstack([values[..., [0, 0, 0] if bands == 2 else [0, 1, 2]], alpha]), []
-    if table is None or values.dtype != np.uint8:
-        return values, []
-    return values, [(r, g, b) for r, g, b in (table >> 8 * (table.max() > 255)).T.tolist()]
+    if (bands := values.shape[2]) == 1:
+        is_indexed = page.colormap is not None and values.dtype == np.uint8
+        return values[..., 0], _palette(page) if is_indexed else []
+    if bands > min(4, page.samplesperpixel) or values.dtype != np.uint8:
+        raise ValueError(f"{path} has {bands} bands; export one band of class ids")
+    alpha = np.full_like(values[..., 0], 255) if bands == 3 else values[..., -1]
+    return np.dstack([values[..., [0, 0, 0] if bands == 2 else [0, 1, 2]], alpha]), []
 
 
-def _upright(values: NDArray[Any], orientation: object) -> NDArray[Any]:
-    values = values.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else values
-    down, across = (-1 if orientation in flips else 1 for flips in ((3, 4, 7, 8), (2, 3, 6, 7)))
-    return values[::down, ::across]
+@lru_cache(16)  # or each slice of a stack would cost a walk over all its pages
+def _header(path: Path, *_version: int) -> Header:
+    with _opened(path) as file:
+        first = file.series[0].keyframe
+        size = first.imagelength, first.imagewidth
+        alike = [s for s in file.series if s.keyframe.shape == first.shape]  # and no thumbnails
+        axes = [_page_axes(series) for series in alike]
+        bands = first.samplesperpixel * axes[0].get("C", 1)
+        count = sum(math.prod(own.values()) // own.get("C", 1) for own in axes)
+        slices = [] if count > MAX_SLICES else [p for s in alike for p in _slices(s)]
+        tags = filter(None, map(first.tags.get, _GEO_TAGS))
+        geography = [(tag.code, tag.dtype, tag.count, tag.value, True) for tag in tags]
+    check_limits(path, math.prod(size), bands)
+    if count > MAX_SLICES:
+        raise ValueError(f"{path} is past the limit of {MAX_SLICES:,} slices; cut it")
+    along = {axis: n for axis, n in axes[0].items() if axis != "C"}
+    return Header(
+        size, slices, along if math.prod(along.values()) == count else {"I": count}, geography
+    )
+
+
+def _page_axes(series: Any) -> dict[str, int]:
+    axes = {axis: n for axis, n in zip(series.axes, series.shape, strict=True) if axis not in "YXS"}
+    pages = series.size // series.keyframe.size
+    return axes if math.prod(axes.values()) == pages else {"I": pages}
+
+
+def _slices(series: Any) -> list[list[_Page]]:
+    axes, first = _page_axes(series), series.keyframe
+    order = np.arange(count := math.prod(axes.values())).reshape(list(axes.values()))
+    if series.is_multifile:
+        raise ValueError("its slices lie in several files; save them as one")
+    if series.dataoffset is None:
+        pages = [_Page(page.offset, False) for page in series]
+    else:
+        pages = [_Page(series.dataoffset + n * first.nbytes, True) for n in range(count)]
+    order = np.moveaxis(order, list(axes).index("C"), -1) if "C" in axes else order
+    return [[pages[n] for n in row] for row in order.reshape(-1, axes.get("C", 1))]
+
+
+def _stored(path: Path, index: int | None) -> tuple[NDArray[Any], Any, int]:
+    """A slice's upright (H, W, bands) values, the first page's header, and its orientation."""
+    import tifffile
+
+    slices = header(path).slices
+    if index is None and len(slices) > 1:
+        raise ValueError(f"{path} is a stack of {len(slices)} slices, where one image is needed")
+    with _opened(path) as file:
+        first, handle, parts = file.pages.first, file.filehandle, []
+        for offset, is_bare in slices[index or 0]:
+            handle.seek(offset)
+            if is_bare:
+                values = handle.read_array(file.byteorder + first.dtype.char, first.size)
+            else:
+                values = tifffile.TiffPage(file, 0).asarray()
+            apart, _, height, width, together = first.shaped
+            parts += list(values.reshape(apart, height, width, together))
+        turn, _ = valid_turn(first.tags.valueof(_ORIENTATION)), first.colormap  # read while open
+    return upright(np.concatenate(parts, 2) if parts[1:] else parts[0], turn), first, turn
+
+
+def _as_shown(values: NDArray[np.uint8], page: Any) -> NDArray[np.uint8]:
+    """Of 8 bits or fewer. Alpha is dropped."""
+    if any(page.extrasamples):
+        values = values[..., : -len(page.extrasamples)]
+    if page.bitspersample < 8:
+        values = values * np.uint8(255 // (2**page.bitspersample - 1))
+    if page.photometric == _CMYK or (page.photometric == _YCBCR and page.compression not in _JPEG):
+        mode = "CMYK" if page.photometric == _CMYK else "YCbCr"
+        return np.array(Image.frombytes(mode, values.shape[1::-1], values.tobytes()).convert("RGB"))
+    return 255 - values if page.photometric == _WHITE_IS_ZERO else values
+
+
+def _palette(page: Any) -> list[Colour]:
+    table = page.colormap
+    return [(r, g, b) for r, g, b in (table >> 8 * int(table.max() > 255)).T.tolist()]
 
 
 @contextmanager
-def _first_page(path: Path) -> Iterator["TiffPage"]:
+def _opened(path: Path) -> Iterator[Any]:
     import tifffile
 
     try:
         with tifffile.TiffFile(path) as file:
-            yield file.pages.first
-    except (ValueError, IndexError, RuntimeError) as error:
+            yield file
+    except (
+        ValueError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+    ) as error:
         raise ValueError(
             f"{path} is truncated, or cannot be read ({error}); copy it again"
         ) from error

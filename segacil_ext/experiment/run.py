@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from torch import Tensor
@@ -14,6 +14,7 @@ from segacil_ext.data import protocol
 from segacil_ext.data.classes import VOID
 from segacil_ext.data.dataset import Sample
 from segacil_ext.data.folder import own_part
+from segacil_ext.data.intake import Intake
 from segacil_ext.data.protocol import ProtocolStep
 from segacil_ext.data.transforms import centre_square
 from segacil_ext.encoders import cache, precision
@@ -31,7 +32,7 @@ from segacil_ext.segmenter import Segmenter
 from segacil_ext.segmenter.heads import HEADS
 from segacil_ext.segmenter.metrics import Confusion
 from segacil_ext.segmenter.storage import encoder_for
-from segacil_ext.settings import Resources, RunSettings, choice
+from segacil_ext.settings import ImageSettings, Resources, RunSettings, choice
 from segacil_ext.team import Team
 from segacil_ext.workflows.devices import choose_device
 
@@ -65,6 +66,8 @@ class Run:
         self._new_head(features).to(self._device)  # fail now if it cannot fit
 
         self._train, self._val = open_splits(data, progress, team, download=download)
+        all_bands = settings.model.features == "pixels"
+        self._intake = Intake().extended(self._train.levels(), ImageSettings(), all_bands=all_bands)
         self._names = self._train.dataset.classes.names
         self._steps = protocol.plan(
             settings.task, settings.setting, len(self._names) - 1, settings.class_order
@@ -122,7 +125,7 @@ class Run:
         return [s for s, reading in self._train.readings.items() if step.takes(reading.classes)]
 
     def _read(self, sample: Sample) -> tuple[Tensor, Tensor]:
-        size = self._settings.image_size
+        size, sample = self._settings.image_size, sample.through(self._intake)
         return centre_square(*sample.read(), size) if size else sample.read()
 
     def _new_head(self, encoder_features: int) -> Head:
@@ -138,7 +141,7 @@ class Run:
             workers = 0 if self._device.type == "cpu" else min(_MOST_WORKERS, os.cpu_count() or 1)
         encoder = self.given_encoder or base_encoder.train_encoder(
             settings,
-            self._samples(base),
+            [sample.through(replace(self._intake, extras=())) for sample in self._samples(base)],
             base,
             classes,
             self._folder,
@@ -159,11 +162,13 @@ class Run:
         whole = max(encoder.preprocessing.max_pixels, settings.image_size**2)
         most = None if settings.model.scale else whole
         model = Segmenter(encoder, head, self._names, **asdict(settings.model), max_pixels=most)
+        model.adopt(self._intake)
         model.pseudo_labels &= base.hides_old_classes
         return model
 
     def _resumed_model(self) -> Segmenter:
         model = Segmenter.load(self._folder.model)
+        self._intake = model.intake
         if not model.history.steps or any(
             "result" not in step.notes for step in model.history.steps
         ):
@@ -228,4 +233,4 @@ class Run:
         for label in reversed(self._steps[-1].seen):
             chosen += [s for s in val if label in val[s].classes and s not in chosen][:1]
         pairs = map(self._read, list(dict.fromkeys([*chosen, *val]))[:_EXAMPLES])
-        return [(image, mask, model.predict(image)) for image, mask in pairs]
+        return [(image[:3], mask, model.predict(image)) for image, mask in pairs]

@@ -22,12 +22,21 @@ _LONGEST_TEST = 2**11
 
 def export_onnx(model: Segmenter, path: Path) -> str:
     """Writes the graph if it predicts as `model` does in float32, and says how closely it does."""
+    intake = model.intake
+    if intake.extras:
+        raise ValueError("a model of more than three bands cannot be exported to ONNX")
     with _in_float32(model) as precision:
         graph = build_graph(model).SerializeToString()
         agreement = _checked_agreement(model, graph)
     write_file(path, graph)
     other = f". The graph's encoder is float32, where the model's is {precision}"
     report = f"Under onnxruntime, {agreement:.2%} of the test images' pixels agree"
+    if intake.ranges or intake.channels != (0, 1, 2):
+        bands = ", ".join(str(band + 1) for band in intake.channels)
+        report += (
+            f". Give it the bands {bands} as bytes"
+            + f", scaled from {intake.describe()}" * bool(intake.ranges)
+        )
     return report + other * (precision != "float32")
 
 

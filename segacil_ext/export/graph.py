@@ -1,6 +1,7 @@
 """The ONNX graph of a model."""
 
 import json
+from dataclasses import asdict
 
 import onnx
 from onnx import helper
@@ -22,6 +23,10 @@ def build_graph(model: Segmenter) -> onnx.ModelProto:
     add_parts = whole.add_parts if model.scale is None else tiled.add_parts
     graph = assembly.finish(*add_parts(assembly, model, "image"))
     graph.producer_name, graph.producer_version = "segacil_ext", __version__
-    described = {"class_names": model.class_names, "colours": model.colours}
+    described = {
+        "class_names": model.class_names,
+        "colours": model.colours,
+        "images": asdict(model.intake),
+    }
     helper.set_model_props(graph, {name: json.dumps(value) for name, value in described.items()})
     return graph

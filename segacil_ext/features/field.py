@@ -110,7 +110,7 @@ class Field:
             first = spans.starts[tile] * self.stride
             return slice(first, first + (self._tiling.side or spans.size * self.stride))
 
-        return self._canvas.window(pixels(self._down, y), pixels(self._across, x))
+        return self._canvas.window(pixels(self._down, y), pixels(self._across, x))[:3]
 
 
 class _Spans:

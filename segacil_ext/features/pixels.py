@@ -34,11 +34,18 @@ def channels(picture: Tensor) -> Tensor:
     """From RGB in [0, 1] to brightness and two colour differences, all within ±0.5.
 
     The colours of real scenes are mostly faint, so those are stretched. A grey picture has none.
+    Any further band is a channel of its own.
     """
-    red, green, blue = picture.clamp(0, 1).unbind()
+    red, green, blue, *extras = picture.clamp(0, 1).unbind()
     colours = torch.stack([(red - green) * 0.5, (red + green - 2 * blue) * 0.25])
     brightness = (red + green + blue) * (1 / 3) - 0.5
-    return torch.cat([brightness[None], colours * 0.66 / (0.33 + colours.abs())])
+    return torch.cat(
+        [
+            brightness[None],
+            colours * 0.66 / (0.33 + colours.abs()),
+            *(band[None] - 0.5 for band in extras),
+        ]
+    )
 
 
 def unit_cells(cells: Tensor) -> Tensor:
@@ -48,13 +55,16 @@ def unit_cells(cells: Tensor) -> Tensor:
     return (wide / lengths.clamp(min=1e-30)).float()
 
 
-def row_size(encoder_features: int) -> int:
-    return encoder_features + 1 + FILTERS
+def row_size(encoder_features: int, extra_bands: int) -> int:
+    return encoder_features + 1 + FILTERS + extra_bands * ops.FILTERS
 
 
+@dataclass(frozen=True)
 class Pixels(Tiled):
+    extra_bands: int
+
     def row_type(self) -> tuple[int, torch.dtype]:
-        return row_size(self.encoder_features()), torch.float16
+        return row_size(self.encoder_features(), self.extra_bands), torch.float16
 
     def picks(self, mask: Tensor) -> Tensor:
         return pixels_to_learn(mask)
@@ -84,7 +94,9 @@ class _PixelScene(Scene):
         cells = pad(field.window(*under), (0, 1), value=CONSTANT)
         wider = (slice(part.start - ops.REACH, part.stop + ops.REACH) for part in window)
         planes = channels(self.canvas.window(*wider))
-        if planes.is_cpu and not planes[1:].any():  # their filters would all be zero
+        if (
+            planes.is_cpu and len(planes) == _CHANNELS and not planes[1:].any()
+        ):  # their filters would all be zero
             planes = planes[:1]
         return _PixelBlock(cells, ops.filter_bank(planes), down, across, field.stride)
 
@@ -108,7 +120,9 @@ class _PixelBlock(Block):
             left, right = (self.cells.flatten(0, 1).index_select(0, end) for end in ends)
             return between(left, right, x.share[:, None])
 
-        rows = self.cells.new_zeros(len(down), size + FILTERS, dtype=torch.float16)
+        rows = self.cells.new_zeros(
+            len(down), size + max(FILTERS, len(self.filters)), dtype=torch.float16
+        )
         rows[:, :size] = between(along(y.before), along(y.after(height)), y.share[:, None])
         filters = self.filters.flatten(1).index_select(1, down * self.size[1] + across)
         rows[:, size : size + len(filters)] = filters.T.float() * FILTER_UNIT

@@ -59,7 +59,7 @@ class Scene:
 
     def picture(self, window: Window) -> Tensor:
         pixels = (slice(part.start * self.stride, part.stop * self.stride) for part in window)
-        return self.canvas.window(*pixels)
+        return self.canvas.window(*pixels)[:3]
 
     def parts(self, side: int = BLOCK_PIXELS) -> Iterator[Window]:
         """Of the original image. They run along its shorter side, which keeps the fewest tiles."""

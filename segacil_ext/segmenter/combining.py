@@ -98,6 +98,8 @@ def _identity(model: Segmenter) -> dict[str, Any]:
         "features": model.features,
         "encoder": model.checked_fingerprint(),
         "scale": model.scale,
+        "channels": (model.intake.channels, model.intake.extras),
+        "range": set(model.intake.ranges) - {(0, 1), (0, 65535)} and model.intake.ranges,
         "preprocessing": (asdict(model.preprocessing), colours),
         "projection (width)": head.width,
         "projection (precision)": head.precision,

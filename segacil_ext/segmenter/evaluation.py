@@ -40,7 +40,9 @@ def evaluate(model: "Segmenter", folder: Folder) -> dict[str, Any]:
     scored = sorted(set(ids) - {VOID})
     seen_as = torch.tensor([c if c in scored else BACKGROUND for c in range(len(names))]).byte()
     confusion, by_image = Confusion(len(names), VOID), []
-    pairs = folder.progress.read(Sample.read, dataset.samples, "Evaluating")
+    pairs = folder.progress.read(
+        Sample.read, [s.through(model.intake) for s in dataset.samples], "Evaluating"
+    )
     for ((_, mask), predicted), sample in zip(
         model.predict_each(pairs), dataset.samples, strict=True
     ):
@@ -48,7 +50,7 @@ def evaluate(model: "Segmenter", folder: Folder) -> dict[str, Any]:
         own.add(truth[mask.int()], seen_as[predicted.mask.int()])
         confusion.matrix += own.matrix
         if (miou := own.mean_iou(scored)) is not None:
-            by_image.append((miou, str(sample.image)))
+            by_image.append((miou, sample.name))
 
     later = {name for step in model.history.steps[1:] for name in step.added}
     groups = {

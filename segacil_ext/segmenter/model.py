@@ -1,6 +1,6 @@
 """`Segmenter`: a frozen encoder in front of a head. It joins the parts, and holds the one loop."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from segacil_ext import features as featurisers
 from segacil_ext.data.classes import BACKGROUND, Colour, check_limit
 from segacil_ext.data.folder import Folder, as_folder, own_part
+from segacil_ext.data.intake import Intake
 from segacil_ext.encoders import sources
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.cache import FeatureCache
@@ -33,7 +34,7 @@ from segacil_ext.segmenter.inputs import AnyImage, Example, check_image
 from segacil_ext.segmenter.lesson import Lesson
 from segacil_ext.segmenter.policies import Adding, Forgetting, Replacing, Revisiting
 from segacil_ext.segmenter.pseudo_labels import pseudo_label
-from segacil_ext.settings import HEAD_DEFAULTS, NO_ENCODER, ModelSettings
+from segacil_ext.settings import HEAD_DEFAULTS, MAX_BANDS, NO_ENCODER, ImageSettings, ModelSettings
 from segacil_ext.team import Team
 
 
@@ -98,6 +99,7 @@ class Segmenter(Learner):
         self.preprocessing = own if max_pixels is None else replace(own, max_pixels=max_pixels)
         self.encoder = encoder
         self.cache: FeatureCache | None = None
+        self.intake = Intake()  # until `learn` has seen the first images
         self.head: Head = self._fitting(head)
         self.classes = ClassTable(check_names(class_names, len(self.head.counts)))
         self.history = History()
@@ -129,7 +131,14 @@ class Segmenter(Learner):
     @property
     def featuriser(self) -> featurisers.Featuriser:
         scale = ModelSettings(features=self.features, scale=self.scale).scale
-        return featurisers.make(self.encoder, self.preprocessing, self.cache, self.features, scale)
+        return featurisers.make(
+            self.encoder,
+            self.preprocessing,
+            self.cache,
+            self.features,
+            scale,
+            len(self.intake.extras),
+        )
 
     def decoder(self) -> Decoder:
         require_classes(counts := self.head.counts)
@@ -143,17 +152,18 @@ class Segmenter(Learner):
         if not isinstance(images, Tensor) or images.ndim != 4 or not len(images):
             raise ValueError("images must be a (B, 3, H, W) tensor; `predict` takes a single one")
         decoder = self.decoder()
-        groups = self.featuriser.groups(map(check_image, images), lambda image: image)
+        checked = (check_image(image, self.intake) for image in images)
+        groups = self.featuriser.groups(checked, lambda image: image)
         return torch.stack([scores for group in groups for scores in decoder.scores(group)])
 
     def predict(self, image: AnyImage) -> Tensor:
         """The (H, W) class ids of a path, a PIL image, an array or a (3, H, W) tensor."""
-        ((_, prediction),) = self.predict_each([(check_image(image), None)])
+        ((_, prediction),) = self.predict_each([(check_image(image, self.intake), None)])
         return prediction.mask.long()
 
     def predict_proba(self, image: AnyImage) -> Tensor:
         """Float32 (classes, H, W), for any image that `predict` takes. A pixel's sum is 1."""
-        (learned,) = self.decoder().probabilities([check_image(image)])
+        (learned,) = self.decoder().probabilities([check_image(image, self.intake)])
         unlearned = len(self.class_names) - len(learned)
         return nn.functional.pad(learned, (0, 0, 0, 0, 0, unlearned)) if unlearned else learned
 
@@ -171,24 +181,34 @@ class Segmenter(Learner):
         return evaluation.evaluate(self, as_folder(folder, "val"))
 
     def learn(
-        self, folder: Folder | StrPath, replace: bool = False, *, again: bool = False
+        self,
+        folder: Folder | StrPath,
+        replace: bool = False,
+        *,
+        again: bool = False,
+        channels: Sequence[int] | None = None,
+        range: tuple[float, float] | None = None,
     ) -> StepReport:
         """Learns a folder as one step, and adds its classes. Its default split is `train`.
 
         Args:
             replace: an image that the model knows takes this mask in place of its earlier ones.
             again: allows a folder that an earlier step has learned, which then counts twice.
+            channels: the three bands that the encoder sees, counted from 1.
+            range: the values that are black and white in images of more than 8 bits. By default
+                the first such images decide it.
         """
         folder = as_folder(folder, "train")
         survey, team = folder.survey(), folder.team
         if not (again or replace):
             self._refuse_repeat(survey.digest)
         listed = survey.dataset.classes
-        with self._restoring_classes():
+        with self._restoring():
+            self.suit(folder, ImageSettings(tuple(channels) if channels else None, range))
             ids = self.classes.match_folder(listed.names, {n: c for c, n in listed.colours.items()})
             check_limit(self.class_names)
             samples = own_part(survey, survey.dataset.samples, team)
-            examples = inputs.from_survey(survey, samples, ids, folder.progress)
+            examples = inputs.from_survey(survey, samples, ids, folder.progress, self.intake)
             notes = {"data": str(folder.path), "data_sha256": survey.digest, "time": _now()}
             policy = Replacing if replace else None
             marked = {own for label, own in enumerate(ids) if survey.pixels(label)}
@@ -197,13 +217,42 @@ class Segmenter(Learner):
                 examples, policy, "auto", team, set(ids) - {BACKGROUND}, notes, audit
             )
 
+    def suit(self, folder: Folder, asked: ImageSettings) -> None:
+        """Settles how images are read, as far as what it has learned leaves that open."""
+        intake, is_new = self.intake, not len(self.head.counts)
+        if is_new or intake.bands:
+            all_bands = self.features == "pixels"
+            intake = intake.extended(folder.survey().levels(), asked, all_bands=all_bands)
+        intake.refuse_other(asked)
+        if intake.ranges != self.intake.ranges:
+            folder.progress.note(f"Values from {intake.describe()} are read as black to white")
+        self.adopt(intake)
+
+    def adopt(self, intake: Intake) -> None:
+        """A head that has yet to learn is made again, if extra bands lengthen the rows."""
+        if intake.extras != self.intake.extras:
+            size = featurisers.row_size(
+                self.featuriser.encoder_features(), self.features, len(intake.extras)
+            )
+            if size != self.head.in_features:
+                self.head = type(self.head)(**{**self.head.arguments(), "in_features": size}).to(
+                    self.head.device
+                )
+        self.intake = intake
+
     def teach(self, batches: Batches, method: Method, team: Team) -> StepReport:
-        examples = inputs.from_batches(batches, self.head.ignore_index, len(self.class_names))
-        return self._take_step(examples, None, method, team, (), {})
+        examples = inputs.from_batches(
+            batches, self.head.ignore_index, len(self.class_names), self.intake
+        )
+        is_new = not len(self.head.counts)
+        report = self._take_step(examples, None, method, team, (), {})
+        if is_new and not self.intake.bands:
+            self.intake = replace(self.intake, bands=3)
+        return report
 
     def forget(self, images: AnyImage | Folder | Iterable[AnyImage]) -> int:
         """Takes images out, as if they had never been learned, and returns how many."""
-        examples = inputs.unlabelled(images)
+        examples = inputs.unlabelled(images, self.intake)
         self._take_step(examples, Forgetting, "auto", Team(), (), {"time": _now()})
         return self.history.steps[-1].removed_images
 
@@ -311,7 +360,8 @@ class Segmenter(Learner):
         size = featurisers.row_size(self.featuriser.encoder_features(), self.features)
         if head is None:
             return AnalyticHead(size, **HEAD_DEFAULTS[self.features])
-        if head.in_features != size:
+        extras = range(MAX_BANDS)
+        if head.in_features not in (size + n * featurisers.BAND_FILTERS for n in extras):
             raise ValueError(
                 f"a pixel's row has {size} values, the filters included, but the head has "
                 f"in_features={head.in_features}"
@@ -331,14 +381,14 @@ class Segmenter(Learner):
                 raise about(ValueError(message), "again", "replace")
 
     @contextmanager
-    def _restoring_classes(self) -> Iterator[None]:
-        """A step that fails adds no class."""
+    def _restoring(self) -> Iterator[None]:
+        """A step that fails adds no class, and settles nothing."""
         self._check_names()
-        before = deepcopy(self.classes)
+        before = deepcopy(self.classes), self.intake, self.head
         try:
             yield
         except BaseException:
-            self.classes = before
+            self.classes, self.intake, self.head = before
             raise
 
     def _load_from_state_dict(self, *arguments: Any, **keywords: Any) -> None:

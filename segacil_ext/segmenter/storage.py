@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 import torch
 from torch import nn
 
+from segacil_ext.data.intake import Intake
 from segacil_ext.encoders import precision as precisions
 from segacil_ext.encoders import sources, storage
 from segacil_ext.encoders.base import Encoder
@@ -37,6 +38,7 @@ def save(model: "Segmenter", path: StrPath) -> None:
         "class_names": model.class_names,
         "colours": model.colours,
         "preprocessing": asdict(model.preprocessing),
+        "intake": asdict(model.intake),
         "head_kind": model.head.kind,
         "encoder_fingerprint": model.checked_fingerprint(),
     }
@@ -63,6 +65,7 @@ def load(
         model = make(encoder, head, saved["class_names"], **saved["settings"])
         model.colours = [(red, green, blue) for red, green, blue in saved["colours"]]
         model.preprocessing = Preprocessing(**saved["preprocessing"])
+        model.intake = Intake(**saved.get("intake", {}))
         model.history = history_file.from_contents(contents.part("history"))
         model.history.seal(head)
         if len(head.counts):

@@ -1,5 +1,7 @@
 """What `learn` would say of a folder's masks, with its default encoder and features."""
 
+import torch
+
 from segacil_ext.data.classes import VOID
 from segacil_ext.data.dataset import Sample
 from segacil_ext.data.survey import Survey
@@ -11,7 +13,8 @@ from segacil_ext.progress import Progress
 
 def advise(survey: Survey, progress: Progress) -> list[UserWarning]:
     fit, stride = GridFit(), PREPROCESSING.multiple
-    for _, mask in progress.read(Sample.read, survey.readings, "Checking the masks' detail"):
+    for _, labels in progress.read(Sample.stored, survey.readings, "Checking the masks' detail"):
+        mask = torch.from_numpy(labels)
         seen = PREPROCESSING.size(*mask.shape)
         fit.add(
             mask.short().masked_fill_(mask == VOID, IGNORED),

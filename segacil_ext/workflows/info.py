@@ -29,6 +29,7 @@ def describe(path: Path) -> dict[str, Any]:
             },
             "head": {"kind": saved["head_kind"], **saved["head"]},
             "settings": {**settings, "max_pixels": saved["preprocessing"]["max_pixels"]},
+            "images": saved.get("intake", {}),
             "classes": [
                 {"name": name, "colour": colour, "pixels": count}
                 for name, colour, count in zip(names, saved["colours"], rows, strict=True)

@@ -52,6 +52,7 @@ def learn(
         with progress.busy("Loading the model"):
             model = _reopened(path, settings) if exists else _created(settings, device, team)
         model.to(device)
+        model.suit(folder, settings.images)
         before = model.head.exact().learned() if step_out else None
         model.learn(folder, settings.replace, again=settings.again)
         if team.leads:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -12,7 +13,7 @@ from segacil_ext.errors import about
 from segacil_ext.files.atomic import real_path, writable
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter, storage
-from segacil_ext.settings import ModelSettings
+from segacil_ext.settings import ImageSettings, ModelSettings
 
 
 def open_to_predict(
@@ -20,12 +21,16 @@ def open_to_predict(
     device: torch.device | None = None,
     balance: float | None = None,
     scale: float | None = None,
+    range: tuple[float, float] | None = None,
 ) -> Segmenter:
     model = storage.load(Segmenter, path, to_predict=True)
     check_limit(model.class_names)
     model.head.adjust(balance=balance)
     if scale is not None:
         model.scale = ModelSettings(scale=scale).scale
+    if range is not None:
+        checked = ImageSettings(range=range).range or range
+        model.intake = replace(model.intake, ranges=[checked] * (model.intake.bands or 3))
     return model.to(device) if device else model
 
 

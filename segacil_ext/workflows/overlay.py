@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from torch import Tensor
 
 from segacil_ext.data.classes import BACKGROUND, Colour
 from segacil_ext.workflows.fonts import legible
@@ -16,11 +15,10 @@ _TINT = 140  # of 255
 
 
 def draw_overlay(
-    image: Tensor, mask: Image.Image, names: Sequence[str], colours: Sequence[Colour]
+    picture: Image.Image, mask: Image.Image, names: Sequence[str], colours: Sequence[Colour]
 ) -> Image.Image:
-    """`mask` is a palette picture of class ids."""
+    """`mask` is a palette picture of class ids. `picture` is drawn on."""
     shown = [label for label, count in enumerate(mask.histogram()) if count and label != BACKGROUND]
-    picture = Image.fromarray(image.permute(1, 2, 0).numpy())
     picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     mask = mask.resize(picture.size, Image.Resampling.NEAREST)
     opacity = Image.fromarray((np.asarray(mask) != BACKGROUND) * np.uint8(_TINT))

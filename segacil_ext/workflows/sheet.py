@@ -7,11 +7,12 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from segacil_ext.data.classes import BACKGROUND, VOID
 from segacil_ext.data.dataset import Sample
-from segacil_ext.data.images import to_tensor
+from segacil_ext.data.intake import Intake
 from segacil_ext.data.palette import extend_colours, palette
 from segacil_ext.data.survey import Survey
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import writable, write_file
+from segacil_ext.settings import ImageSettings
 from segacil_ext.workflows import signatures
 from segacil_ext.workflows.fonts import legible
 from segacil_ext.workflows.overlay import draw_overlay
@@ -30,7 +31,11 @@ def check_place(path: Path) -> None:
 
 
 def write_sheet(surveys: Sequence[Survey], path: Path) -> None:
-    tiles = [_tile(survey, sample) for survey in surveys for sample in _chosen(survey)]
+    seen = next(survey for survey in surveys if survey.readings).levels()
+    intake = Intake().extended(seen, ImageSettings(), all_bands=True)
+    tiles = [
+        _tile(survey, sample.through(intake)) for survey in surveys for sample in _chosen(survey)
+    ]
     width, height = _SIDE + _GAP, max(tile.height for tile in tiles) + _GAP
     size = width * min(len(tiles), _COLUMNS) + _GAP, height * -(-len(tiles) // _COLUMNS) + _GAP
     sheet = Image.new("RGB", size, "white")
@@ -53,14 +58,14 @@ def _tile(survey: Survey, sample: Sample) -> Image.Image:
     classes = survey.dataset.classes
     wanted = {label: colour for colour, label in classes.colours.items()}
     table = palette(extend_colours([], len(classes.names), wanted))
-    picture = ImageOps.contain(Image.fromarray(image.movedim(0, -1).numpy()), (_SIDE, _SIDE))
+    picture = ImageOps.contain(Image.fromarray(image[:3].movedim(0, -1).numpy()), (_SIDE, _SIDE))
     mask = Image.fromarray(labels.numpy()).resize(picture.size, Image.Resampling.NEAREST)
     mask.putpalette(table.tobytes())
     names = [*classes.names, *["(void)"] * (VOID + 1 - len(classes.names))]
-    overlay = draw_overlay(to_tensor(picture), mask, names, list(map(tuple, table.tolist())))
+    overlay = draw_overlay(picture, mask, names, list(map(tuple, table.tolist())))
 
     tile = ImageOps.expand(overlay, (0, 2 * _CAPTION, _SIDE - overlay.width, 0), "white")
-    text, font = legible(f"{sample.image.name} (untinted: {classes.names[BACKGROUND]})")
+    text, font = legible(f"{Path(sample.name).name} (untinted: {classes.names[BACKGROUND]})")
     ImageDraw.Draw(tile).text(
         (0, _CAPTION), text, "black", ImageFont.truetype(font, _CAPTION), "lm"
     )

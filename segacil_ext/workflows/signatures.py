@@ -6,12 +6,14 @@ An editor keeps the mark, so it comes with a hash that shows whether the picture
 import hashlib
 import io
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
 _MARK = "segacil predict"
 _BLANK = f"{_MARK} {'0' * 32}".encode()
+_SOFTWARE = 305  # a TIFF tag
 
 # The first release wrote the mark with no hash.
 Provenance = Literal["foreign", "untouched", "edited", "unknown"]
@@ -31,6 +33,15 @@ def signed_overlay(overlay: Image.Image) -> bytes:
     return file.getvalue().replace(_BLANK, _comment(file.getvalue()), 1)
 
 
+def signed_tiff(values: NDArray[Any], **options: Any) -> bytes:
+    import tifffile
+
+    tifffile.imwrite(
+        file := io.BytesIO(), values, compression="zlib", software=_BLANK.decode(), **options
+    )
+    return file.getvalue().replace(_BLANK, _comment(file.getvalue()), 1)
+
+
 def is_signed(path: Path) -> bool:
     return provenance(path, verify=False) != "foreign"
 
@@ -38,13 +49,15 @@ def is_signed(path: Path) -> bool:
 def provenance(path: Path, *, verify: bool = True) -> Provenance:
     try:
         with Image.open(path) as picture:
-            comment = picture.info.get("comment", "")
+            comment = picture.info.get("comment") or getattr(picture, "tag_v2", {}).get(
+                _SOFTWARE, ""
+            )
             comment = comment.encode() if isinstance(comment, str) else comment
             if not comment.startswith(_MARK.encode()):
                 return "foreign"
             if not verify or (comment == _MARK.encode() and "pixels" not in picture.info):
                 return "unknown"
-            if picture.format == "JPEG":
+            if picture.format in ("JPEG", "TIFF"):
                 same = comment == _comment(path.read_bytes().replace(comment, _BLANK, 1))
             else:
                 same = picture.info.get("pixels") == _pixel_hash(picture)

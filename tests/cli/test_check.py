@@ -10,9 +10,10 @@ from segacil_ext.workflows import fonts
 from tests import folders
 from tests.support import shared
 
-CASES = """all_void_mask camvid_colours comment_in_list grey_label_map ignore_index_zero
-instance_mask inverting_lut_mask label_studio_coco labelme_list mask_suffix numbers_in_names road_is_zero
-roboflow_masks scribbles soft_brush_mask white_background_palette yolo_polygons"""
+CASES = """all_void_mask camvid_colours channels_as_pages comment_in_list dim_16_bit float_image
+four_bands_16_bit grey_label_map ignore_index_zero instance_mask inverting_lut_mask
+label_studio_coco labelme_list mask_suffix numbers_in_names road_is_zero roboflow_masks scribbles
+soft_brush_mask twelve_bit white_background_palette yolo_polygons z_stack"""
 
 
 def test_json_gives_the_pixels_and_the_problems(segacil, street):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from segacil_ext.data import images
+from segacil_ext.data import images, picture
 from segacil_ext.data.mask_file import read_codes
 from tests.folders import digest, inspected, rewrite, scene, write
 
@@ -62,7 +62,7 @@ def test_a_turned_jpeg_comes_upright_in_its_colours(tmp_path, name, mode):
     turned = Image.fromarray(np.rot90(image)).convert(mode)
     turned.save(tmp_path / name, quality=100, subsampling=0, exif=orientation(6))
     assert images.is_picture(tmp_path / name)
-    read = images.read_image(tmp_path / name).permute(1, 2, 0).numpy()
+    read = images.read_picture(tmp_path / name).values
     assert np.abs(read.astype(int) - image).max() < 6
 
 
@@ -88,7 +88,8 @@ def test_every_problem_is_found_in_one_pass(root, monkeypatch):
     path.write_bytes(path.read_bytes()[:2000])
     shutil.copy(root / "images/1.png", root / "images/1.jpg")
     Image.new("RGB", (100, 100)).save(root / "images/2.png")
-    monkeypatch.setattr(images, "MAX_PIXELS", 9999)
+    for module in (images, picture):
+        monkeypatch.setattr(module, "MAX_PIXELS", 9999)
     problems = "\n".join(inspected(root)[1].problems)
     for part in ("0.png is truncated", "1.png have one stem", "2.png is past the limit of 9,999"):
         assert part in problems
@@ -117,5 +118,5 @@ def test_images_and_tiff_masks_are_turned_as_a_viewer_turns_them(tmp_path, turn)
     for name in ("a.png", "a.tif"):
         Image.fromarray(values).save(tmp_path / name, exif=orientation(turn))
     shown = np.array(ImageOps.exif_transpose(Image.open(tmp_path / "a.png")))
-    assert np.array_equal(images.read_image(tmp_path / "a.png")[0], shown)
+    assert np.array_equal(images.read_picture(tmp_path / "a.png").values[..., 0], shown)
     assert np.array_equal(read_codes(tmp_path / "a.tif")[0], shown)
