@@ -22,6 +22,12 @@ def info(
     if json:
         return output.show_json(described)
     classes, steps = described.pop("classes", []), described.pop("steps", [])
+    if (images := described.pop("images", None)) and (images["ranges"] or images["bands"] != 3):
+        described["images"] = {
+            "bands": images["bands"] or 3,
+            "channels": " ".join(str(band + 1) for band in images["channels"]),
+            "range": " and ".join(dict.fromkeys(f"{a:g} to {b:g}" for a, b in images["ranges"])),
+        }
     for name, value in described.items():
         output.show(f"{name}: {_phrase(value)}")
     if model:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 from segacil_ext.data import tiff
 from segacil_ext.data.picture import Picture, check_limits, upright, valid_turn
@@ -108,7 +108,7 @@ def stored_size(path: Path) -> tuple[int, int]:
 
 
 @contextmanager
-def _opened(path: Path, content: bytes | None) -> Iterator[Image.Image]:
+def _opened(path: Path, content: bytes | None) -> Iterator[ImageFile.ImageFile]:
     with io.BytesIO(content) if content else path.open("rb") as file:
         try:
             picture = Image.open(file)

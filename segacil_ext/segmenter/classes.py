@@ -56,6 +56,11 @@ class ClassTable:
         """`match`, where the first name may be a class like any other."""
         if self.is_first(names[0]):
             return self.match(names, colours)
+        if is_background(self.names[BACKGROUND]):
+            raise ValueError(
+                f"{names[0]!r} is a class of the model, but is listed first, where background "
+                "belongs; put a line 'background' before it or, if it is id 0, at the end"
+            )
         moved = {place + 1: colour for place, colour in colours.items()}
         return self.match([self.names[BACKGROUND], *names], moved)[1:]
 

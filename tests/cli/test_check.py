@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import segacil_ext as sx
 from segacil_ext.workflows import fonts
 from tests import folders
 from tests.support import shared
@@ -67,6 +68,5 @@ def test_a_folder_as_another_tool_exports_it(segacil, name, tmp_path):
     assert not segacil(
         "learn", tmp_path / "model", "--data", case / "data", "--encoder", "none", "--width", 64
     ).returncode
-    assert not segacil(
-        "predict", tmp_path / "model", case / "data", "--out", tmp_path / "out"
-    ).returncode
+    images = {sample.image for sample in sx.open_folder(case / "data").survey().readings}
+    assert not segacil("predict", tmp_path / "model", *images, "--out", tmp_path / "out").returncode

@@ -63,7 +63,8 @@ def test_the_range_is_kept_and_a_far_image_is_warned_of(learn, refused, segacil,
     predict = "predict", model, bright / "images", "--out", tmp_path / "out"
     assert "far from the" in segacil(*predict).stderr
     assert not segacil(*predict, "--range", 0, 16 * ranges[0][1]).stderr
-    assert agreement(tmp_path / "out/5.png", 5) > 0.97
+    dim = sx.Segmenter.load(model).predict(grey(5)[0].astype(np.uint16))
+    assert np.array_equal(Image.open(tmp_path / "out/5.png"), dim)
     refused("another range", "learn", model, "--data", bright, "--range", 0, 4095)
     assert "far from the" in learn(model, bright).stderr
     assert sx.Segmenter.load(model).intake.ranges == ranges

@@ -70,7 +70,7 @@ def only(paths: Sequence[Path]) -> Path:
 
 def _by_image(labels: Index, pictures: Index) -> Index:
     """A mask with its image's very stem comes before one with an ending, or with the suffix too."""
-    found = defaultdict(list)
+    found: Index = defaultdict(list)
     for stem, paths in labels.items():
         plain = stem if stem in pictures else listed_stem(_MASK_ENDING.sub("", stem), pictures)
         found[plain if plain in pictures and plain not in labels else stem] += paths
