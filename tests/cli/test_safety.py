@@ -181,6 +181,7 @@ def test_a_huge_number_is_one_line(refused, model, street, shapes, tmp_path, com
         "evaluate": [model, "--data", street],
         "export": [model, "--out", new],
         "set": [model],
+        "check": [street],
         "run": ["--data", shapes, "--out", new, "--task", "3-2", "--encoder", "dinov2_small"],
         "bench": [],
     }[command]
