@@ -6,7 +6,6 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
-import yaml
 from numpy.typing import NDArray
 
 from segacil_ext.data.classes import Line, from_lines
@@ -27,6 +26,8 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, split: str, findings: Findings) -> Dataset:
+    import yaml
+
     source = _source(path) or path
     try:  # every value as text, or the classes "no" and "1.10" would be False and 1.1
         document = yaml.load(read_text(source), yaml.BaseLoader)
