@@ -33,6 +33,8 @@ def find_class_list(folder: Path, findings: Findings, *, of_shapes: bool = False
 
 
 def _read(path: Path, findings: Findings, of_shapes: bool) -> Classes:
+    if path.suffix == ".csv":
+        return from_lines(_table(path), str(path))
     texts = [text for text in map(_cleaned, read_lines(path)) if text]
     if texts and _HEADER.fullmatch(name_key(texts[0])):
         findings.notes.append(f"{path}: {texts.pop(0)!r} is taken to be a header")
@@ -47,6 +49,25 @@ def _read(path: Path, findings: Findings, of_shapes: bool) -> Classes:
     return from_lines(lines, str(path))
 
 
+def _table(path: Path) -> list[Line]:
+    """Roboflow's, by the names of its two columns. Rows above those names do not count."""
+    for delimiter in ",;\t|":
+        rows = csv.reader(read_lines(path), delimiter=delimiter, skipinitialspace=True)
+        for header in ([name_key(cell) for cell in row] for row in rows):
+            if "pixelvalue" in header and "class" in header:
+                entries = [dict(zip(header, row, strict=False)) for row in rows if any(row)]
+                lines = sorted(_table_line(entry, path) for entry in entries)
+                return _with_distinct_ids(lines, path)
+    raise ValueError(f"{path} must have the columns Pixel Value and Class")
+
+
+def _table_line(entry: dict[str, str], path: Path) -> Line:
+    value, name = (entry.get(column, "").strip() for column in ("pixelvalue", "class"))
+    if not (found := re.fullmatch(r"(\d{1,5})([.,]0*)?", value)) or not name:
+        raise ValueError(f"{path}: a row needs a whole number and a name, not {value!r}, {name!r}")
+    return Line(int(found[1]), name)
+
+
 def _cleaned(text: str) -> str:
     """A spreadsheet ends a line with its empty cells, and may quote all of it."""
     return _COMMENT.sub("", _unquoted(text.rstrip(",;\t "))).strip()
@@ -58,7 +79,7 @@ def _unquoted(text: str) -> str:
 
 
 def _with_own_ids(texts: list[str], path: Path) -> list[Line]:
-    """If every line starts with its id. Ids that begin at 1 leave 0 to the background."""
+    """If every line starts with its id."""
     found = [match for text in texts if (match := _NUMBERED.fullmatch(text))]
     lines = [Line(int(match[1]), _unquoted(match[2])) for match in found]
     values = {line.value for line in lines}
@@ -67,6 +88,12 @@ def _with_own_ids(texts: list[str], path: Path) -> list[Line]:
             stray = next(text for text in texts if not _NUMBERED.fullmatch(text))
             raise ValueError(f"{path}: {stray!r} has no id, as other lines have; give it one")
         return []
+    return _with_distinct_ids(lines, path)
+
+
+def _with_distinct_ids(lines: list[Line], path: Path) -> list[Line]:
+    """Ids that begin at 1 leave 0 to the background."""
+    values = {line.value for line in lines}
     if len(values) < len(lines):
         raise ValueError(f"{path} gives one id to two lines; renumber them")
     if 0 not in values:
