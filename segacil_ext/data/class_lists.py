@@ -104,6 +104,8 @@ def _with_distinct_ids(lines: list[Line], path: Path) -> list[Line]:
 
 def _label_map_line(value: int, text: str, path: Path) -> Line:
     """`name:red,green,blue:parts:actions`, where all but the name may be empty."""
+    if cells := re.fullmatch(r'"?(.+:\d+)"?[,;\t]"?(\d+)"?[,;\t]"?(\d+(?::.*?)?)"?', text):
+        text = ",".join(cells.groups())  # a spreadsheet has cut the line at its commas
     if found := re.fullmatch(r"(.+?)\s*:\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(:.*)?", text):
         red, green, blue = map(int, found.group(2, 3, 4))
         if max(red, green, blue) <= 255:

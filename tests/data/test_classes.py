@@ -43,6 +43,7 @@ def test_names_differ_by_more_than_case_spacing_or_punctuation():
         ("_classes.csv", b"Pixel Value, Class\n0, background\n1, car\n2, tree"),
         ("_classes.csv", b'"Pixel Value";" Class"\r\n0;" background"\r\n1;" car"\r\n2;" tree"'),
         ("_classes.csv", b"sep=;\nClass;Note;Pixel Value\ntree;;2.0\ncar;red;1.0\nbackground;;0"),
+        ("labelmap.txt", b'"background:0","0","0::"\ncar:1;2;3::\ntree:4\t5\t6::'),
         ("class_names.txt", b"_background_\ncar\ntree"),
         ("labels.txt", b"__ignore__\n_background_\ncar\ntree"),
         ("labelmap.txt", b"# label:color_rgb\r\nbackground:0,0,0::\r\ncar:1,2,3::\r\ntree:::"),
