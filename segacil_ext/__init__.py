@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from segacil_ext.fit import StepReport, fit_step
     from segacil_ext.head import AnalyticHead
     from segacil_ext.ops.devices import build_info
-    from segacil_ext.segmenter import Segmenter, load_encoder
+    from segacil_ext.segmenter import Draft, Segmenter, load_encoder
 
 __version__ = "0.1.0"
 __all__ = [
     "AnalyticHead",
+    "Draft",
     "Segmenter",
     "StepReport",
     "build_info",
@@ -28,6 +29,7 @@ __all__ = [
 # Loaded on first use: the head must not need torchvision, nor `segacil --help` torch.
 _HOMES = {
     "AnalyticHead": "head",
+    "Draft": "segmenter",
     "Segmenter": "segmenter",
     "StepReport": "fit",
     "build_info": "ops.devices",

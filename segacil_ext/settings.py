@@ -178,6 +178,7 @@ class ImageSettings:
 
     channels: tuple[int, ...] | None = None  # the encoder's three bands, counted from 1
     range: tuple[float, float] | None = None  # the values that are black and white
+    band_ranges: tuple[tuple[float, float], ...] | None = None  # the same, for each band
 
     def __post_init__(self) -> None:
         if self.channels is not None:
@@ -187,11 +188,26 @@ class ImageSettings:
                 integer("a channel", n, 1, MAX_BANDS) for n in self.channels
             )
         if self.range is not None:
-            low, high = vars(self)["range"] = tuple(map(float, self.range))
-            if not -_LARGEST_FLOAT32 < low < high < _LARGEST_FLOAT32:
-                raise ValueError(
-                    f"the range must be two finite numbers that rise, not {self.range}"
-                )
+            vars(self)["range"] = _rising(self.range)
+        if self.band_ranges is not None:
+            vars(self)["band_ranges"] = tuple(map(_rising, self.band_ranges))
+            if self.range:
+                message = "give one range, or one for each band, and not both"
+                raise about(ValueError(message), "range", "band_ranges")
+
+    def ranges(self, bands: int) -> tuple[tuple[float, float], ...]:
+        """Of each band, or none if they are left open."""
+        if self.band_ranges and len(self.band_ranges) != bands:
+            message = f"{len(self.band_ranges)} ranges are given for images of {bands} bands"
+            raise about(ValueError(message), "band_ranges")
+        return self.band_ranges or ((self.range,) * bands if self.range else ())
+
+
+def _rising(given: tuple[float, float]) -> tuple[float, float]:
+    low, high = map(float, given)
+    if not -_LARGEST_FLOAT32 < low < high < _LARGEST_FLOAT32:
+        raise ValueError(f"the range must be two finite numbers that rise, not {(low, high)}")
+    return low, high
 
 
 @dataclass(frozen=True)
@@ -237,6 +253,22 @@ class LearnSettings:
         if self.replace and self.again:
             message = "images can be replaced or be counted again, and not both"
             raise about(ValueError(message), "replace", "again")
+
+
+@dataclass(frozen=True)
+class PaintSettings:
+    """What was asked of `paint`. None, or a default, is as it was the last time."""
+
+    model: Path | None = None
+    labels: Path | None = None  # the folder for the strokes
+    encoder: str | None = None
+    encoder_precision: str | None = None
+    scale: float | None = None
+    masks: MaskSettings = field(default_factory=MaskSettings)
+    images: ImageSettings = field(default_factory=ImageSettings)
+
+    def __post_init__(self) -> None:
+        LearnSettings(encoder_precision=self.encoder_precision or "auto", scale=self.scale)
 
 
 LEARN_ENCODER = "dinov2_small"  # `learn` starts with one that needs no training

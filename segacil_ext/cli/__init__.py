@@ -3,17 +3,19 @@
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from segacil_ext import __version__
-from segacil_ext.cli import bench, check, folders, models, output, protocols
+from segacil_ext.cli import bench, check, folders, models, output, paint, protocols
 from segacil_ext.errors import WorkerError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for panel, commands in {
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Your own data": (
+        paint.paint,
         folders.learn,
         folders.forget,
         folders.predict,
@@ -30,7 +32,8 @@ for panel, commands in {
     ),
     "Protocols": (protocols.demo, protocols.run),
     "Speed": (bench.bench,),
-}.items():
+}
+for panel, commands in _PANELS.items():
     for command in commands:
         app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
 

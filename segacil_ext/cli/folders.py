@@ -7,7 +7,7 @@ import typer
 
 from segacil_ext.cli import options, output
 from segacil_ext.cli.scores import show_scores
-from segacil_ext.settings import LEARN_ENCODER, ImageSettings, LearnSettings, MaskSettings, real
+from segacil_ext.settings import LearnSettings, MaskSettings, real
 
 _LARGEST_PIXEL = 1e100  # its square has to be finite
 
@@ -24,14 +24,7 @@ Images = Annotated[list[Path], typer.Argument(help="Images, or folders of them."
 def learn(
     model: options.Model,
     data: Data,
-    encoder: Annotated[
-        str | None,
-        options.option(
-            "Options",
-            "dinov2_small, dinov2_base, timm:NAME, hf:OWNER/MODEL, a run's folder, or none.",
-            LEARN_ENCODER,
-        ),
-    ] = None,
+    encoder: options.Encoder = None,
     encoder_precision: options.EncoderPrecision = None,
     features: options.Features = None,
     scale: options.Scale = None,
@@ -55,6 +48,7 @@ def learn(
     voc_colours: options.VocColours = False,
     channels: options.Channels = None,
     levels: options.Range = None,
+    band_ranges: options.BandRanges = None,
     width: options.Width = None,
     gamma: options.Gamma = None,
     precision: options.Precision = None,
@@ -85,7 +79,7 @@ def learn(
         features,
         scale,
         MaskSettings(unlabelled, threshold, voc_colours),
-        ImageSettings(channels, levels),
+        options.image_settings(channels, levels, band_ranges),
     )
 
     from segacil_ext.workflows import devices

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from segacil_ext.settings import HEAD_DEFAULTS, HeadSettings
+from segacil_ext.settings import HEAD_DEFAULTS, LEARN_ENCODER, HeadSettings, ImageSettings
 
 HEAD, MACHINE, IMAGES, MASKS = "Head", "Machine", "Images", "Masks"
 
@@ -27,6 +27,14 @@ Revisit = Annotated[
     bool | None,
     option(
         "Options", "Relabel images that come back, in place of pseudo-labels.", None, "--revisit"
+    ),
+]
+Encoder = Annotated[
+    str | None,
+    option(
+        "Options",
+        "dinov2_small, dinov2_base, timm:NAME, hf:OWNER/MODEL, a run's folder, or none.",
+        LEARN_ENCODER,
     ),
 ]
 EncoderPrecision = Annotated[
@@ -52,6 +60,9 @@ Range = Annotated[
         IMAGES, "Black and white, in images of more than 8 bits.", "the first images'", "--range"
     ),
 ]
+BandRanges = Annotated[
+    str | None, option(IMAGES, "A range for each band, as in 0:4095,100:900,0:255.")
+]
 OtherRange = Annotated[
     tuple[float, float] | None, option(IMAGES, "Use this range, not the model's.", None, "--range")
 ]
@@ -75,3 +86,16 @@ Balance = Annotated[
     float | None, option(HEAD, "Favours small classes; 0 for none.", HeadSettings.balance)
 ]
 OtherBalance = Annotated[float | None, option("Options", "Use this balance, not the model's.")]
+
+
+def image_settings(
+    channels: tuple[int, int, int] | None, levels: tuple[float, float] | None, bands: str | None
+) -> ImageSettings:
+    if bands is None:
+        return ImageSettings(channels, levels)
+    try:
+        pairs = (part.split(":") for part in bands.split(","))
+        ranges = tuple((float(low), float(high)) for low, high in pairs)
+    except ValueError:
+        raise ValueError(f"--band-ranges takes LOW:HIGH,LOW:HIGH,..., not {bands!r}") from None
+    return ImageSettings(channels, levels, ranges)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from segacil_ext.data.classes import IGNORE_NAME, Classes, Line, from_lines, name_key
 from segacil_ext.data.findings import Findings
-from segacil_ext.data.text import read_lines
+from segacil_ext.data.text import lines_of, read_lines
 
 _LISTS = ("classes.txt", "labelmap.txt", "class_names.txt", "labels.txt", "_classes.csv")
 
@@ -32,10 +32,19 @@ def find_class_list(folder: Path, findings: Findings, *, of_shapes: bool = False
     return classes
 
 
+def parse_class_list(text: str) -> Classes:
+    """What a classes.txt with this text would say."""
+    return _from_text(lines_of(text), Path(_LISTS[0]), Findings(), of_shapes=False)
+
+
 def _read(path: Path, findings: Findings, of_shapes: bool) -> Classes:
     if path.suffix == ".csv":
         return from_lines(_table(path), str(path))
-    texts = [text for text in map(_cleaned, read_lines(path)) if text]
+    return _from_text(read_lines(path), path, findings, of_shapes)
+
+
+def _from_text(read: list[str], path: Path, findings: Findings, of_shapes: bool) -> Classes:
+    texts = [text for text in map(_cleaned, read) if text]
     if texts and _HEADER.fullmatch(name_key(texts[0])):
         findings.notes.append(f"{path}: {texts.pop(0)!r} is taken to be a header")
     if path.name == "labelmap.txt":

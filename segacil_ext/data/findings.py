@@ -7,10 +7,15 @@ from dataclasses import dataclass, field
 from segacil_ext.errors import about, settings_of
 
 
+class UnlabelledError(ValueError):
+    """An image has no labels, or a whole folder has none. Only `paint` can do without."""
+
+
 class Problem(str):
     """An error's message, with the settings that it is `about`."""
 
     settings: tuple[str, ...] = ()
+    is_unlabelled = False
 
 
 @dataclass
@@ -27,6 +32,7 @@ class Findings:
         except (OSError, ValueError) as error:
             self.problems.append(problem := Problem(error))
             problem.settings = settings_of(error)
+            problem.is_unlabelled = isinstance(error, UnlabelledError)
 
     def by_kind(self) -> dict[str, list[str]]:
         """Each message once."""

@@ -18,20 +18,23 @@ from segacil_ext.settings import MAX_PIXELS
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"})
 
+PAINT_MARK = ".paint.json"
+
 _LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})
 
 _UNREADABLE = OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error
 
 
 def visible_files(folder: Path) -> Iterator[Path]:
-    """Every file below `folder`, in order, but for hidden ones and what file managers leave."""
-    seen = set()
+    """Every file below `folder`, in order, but for hidden ones, what file managers leave, and the
+    folders in which `paint` keeps its strokes."""
+    seen: set[Path] = set()
 
     def fail(error: OSError) -> None:
         raise error
 
     for root, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        if (real := real_path(root)) in seen:  # links can form a loop
+        if (real := real_path(root)) in seen or (seen and PAINT_MARK in files):  # links can loop
             folders.clear()
             continue
         seen.add(real)

@@ -88,15 +88,27 @@ class Intake:
                 warnings.warn(about(UserWarning(message), "channels", "pixels"), stacklevel=1)
             made = replace(made, bands=bands, channels=channels, extras=others * all_bands)
         deep = [one for one in seen if one.spans and one.bands == made.bands]
-        if asked.range and not made.ranges:
-            return replace(made, ranges=[asked.range] * made.bands)
+        if asked.ranges(made.bands) and not made.ranges:
+            return replace(made, ranges=asked.ranges(made.bands))
         return replace(made, ranges=_ranges(deep)) if deep and not made.ranges else made
 
     def refuse_other(self, asked: ImageSettings) -> None:
         if asked.channels not in (None, tuple(n + 1 for n in self.channels)):
             raise about(ValueError("the model has learned with other channels"), "channels")
-        if asked.range and set(self.ranges) != {asked.range}:
+        if asked.ranges(self.bands or 3) not in ((), self.ranges):
             raise about(ValueError("the model has learned with another range"), "range")
+
+    def settings(self) -> ImageSettings:
+        """What has a new model read images in this way, whichever come first."""
+        first, second, third = (band + 1 for band in self.channels)
+        usual = self.channels == ((0, 1, 0) if self.bands == 2 else (0, 1, 2))
+        ranges = tuple((low, high) for low, high in self.ranges)
+        shared = len(set(ranges)) == 1
+        return ImageSettings(
+            None if usual else (first, second, third),
+            ranges[0] if shared else None,
+            None if shared else ranges or None,
+        )
 
     def describe(self) -> str:
         """The ranges."""

@@ -16,8 +16,12 @@ def read_text(path: Path) -> str:
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines that are not blank, stripped."""
-    lines = (line.replace("\ufeff", "").strip() for line in read_text(path).splitlines())
+    return lines_of(read_text(path))
+
+
+def lines_of(text: str) -> list[str]:
+    """Those that are not blank, stripped."""
+    lines = (line.replace("\ufeff", "").strip() for line in text.splitlines())
     return [line for line in lines if line]
 
 

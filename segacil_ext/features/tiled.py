@@ -1,6 +1,6 @@
 """Rows of an image that is worked on block by block, so that memory does not grow with it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 
@@ -42,6 +42,10 @@ class Block:
         return torch.cat(bands, 1).view(-1, height, width)
 
     @property
+    def nbytes(self) -> int:
+        return sum(held.nbytes for held in vars(self).values() if isinstance(held, Tensor))
+
+    @property
     def band(self) -> int:
         return _BAND_ROWS[self.device.type != "cpu"]
 
@@ -61,7 +65,7 @@ class Scene:
         pixels = (slice(part.start * self.stride, part.stop * self.stride) for part in window)
         return self.canvas.window(*pixels)[:3]
 
-    def parts(self, side: int = BLOCK_PIXELS) -> Iterator[Window]:
+    def parts(self, side: int = BLOCK_PIXELS) -> list[Window]:
         """Of the original image. They run along its shorter side, which keeps the fewest tiles."""
 
         def cut(axis: int) -> list[slice]:
@@ -72,21 +76,32 @@ class Scene:
             ]
 
         if self.canvas.size[0] >= self.canvas.size[1]:
-            return in_parts(list(product(cut(0), cut(1))))
-        return in_parts([(rows, columns) for columns, rows in product(cut(1), cut(0))])
+            return list(product(cut(0), cut(1)))
+        return [(rows, columns) for columns, rows in product(cut(1), cut(0))]
+
+    def within(self, part: Window, picks: Tensor) -> Tensor:
+        """Which of those pixels lie in that part, as indices of `picks`."""
+        pixels = zip(self._pixels(picks), part, strict=True)
+        inside = ((p >= span.start) & (p < span.stop) for p, span in pixels)
+        return torch.logical_and(*inside).nonzero()[:, 0]
+
+    def places(self, picks: Tensor) -> list[Tensor]:
+        """The place that each of those pixels lies in, down and across."""
+        pixels = zip(self._pixels(picks), self.steps, strict=True)
+        return [((p.double() + 0.5) * step).long() for p, step in pixels]
 
     def fill(self, rows: Tensor, picks: Tensor) -> None:
-        """With the row of the place that each of those pixels lies in."""
-        pixels = picks // self.canvas.original[1], picks % self.canvas.original[1]
-        places = [((p.double() + 0.5) * s).long() for p, s in zip(pixels, self.steps, strict=True)]
-        for part in self.parts():
-            inside = ((p >= s.start) & (p < s.stop) for p, s in zip(pixels, part, strict=True))
-            if len(own := torch.logical_and(*inside).nonzero()[:, 0]):
-                down, across = (place[own] for place in places)
+        """With the row of each of those pixels' places."""
+        for part in in_parts(self.parts()):
+            if len(own := self.within(part, picks)):
+                down, across = self.places(picks[own])
                 block = self.block((_around(down), _around(across)))
                 for some in spans(len(own), block.band):
                     at = (moved(p[some] - p.min(), rows.device) for p in (down, across))
                     rows[moved(own[some], rows.device)] = block.rows(*at)
+
+    def _pixels(self, picks: Tensor) -> tuple[Tensor, Tensor]:
+        return picks // self.canvas.original[1], picks % self.canvas.original[1]
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from segacil_ext.features import Featuriser, Pixels, Tiled, WholeCells
-from segacil_ext.features.base import Window
+from segacil_ext.features.base import Size, Window
+from segacil_ext.features.cells import Cells
 from segacil_ext.features.tiled import BLOCK_PIXELS, Block, Scene
 from segacil_ext.head.base import NEVER, Head
 from segacil_ext.ops.pixels import cells_under
+from segacil_ext.progress import in_parts
 from segacil_ext.segmenter import calibration, refinement, smoothing
 from segacil_ext.segmenter.upsampling import Piece
 
@@ -36,7 +38,7 @@ class Decoder:
         refine: bool,
     ) -> None:
         self._featuriser, self._head, self.refine = featuriser, head, refine
-        self._sharpness = head.sharpness()
+        self.sharpness = head.sharpness()
         self._of_pixels = isinstance(featuriser, Pixels)
         own_scores = head.own_scores() if calibrate else None
         ones = torch.ones_like(head.counts, dtype=torch.float64)
@@ -65,24 +67,37 @@ class Decoder:
         if isinstance(featuriser, Tiled):
             return [self._in_blocks(featuriser.scene(image)) for image in images]
         assert isinstance(featuriser, WholeCells)
-        cells = featuriser.cells(images)
+        sizes = [(image.shape[1], image.shape[2]) for image in images]
+        return [[piece] for piece in self.of_cells(featuriser.cells(images), sizes)]
+
+    def of_cells(self, cells: Cells, sizes: Sequence[Size]) -> list[Piece]:
         parts = zip(cells.by_image(self._final_scores(cells.values)), cells.grids, strict=True)
         maps = [part.float().unflatten(0, grid).movedim(-1, 0) for part, grid in parts]
         maps = list(map(refinement.refine, maps, cells.seen)) if self.refine else maps
-        return [[Piece.whole(m, *image.shape[1:])] for m, image in zip(maps, images, strict=True)]
+        return [Piece.whole(scores, *size) for scores, size in zip(maps, sizes, strict=True)]
+
+    def of_block(self, scene: Scene, part: Window, window: Window, block: Block) -> Piece:
+        """`block` is that of `window`, which is `window_around` the part."""
+        scores = coarse = self._block_scores(block)
+        if self.refine:
+            refine = smoothing.smooth if self._of_pixels else refinement.refine
+            scores = refine(scores, scene.picture(window))
+        finer = scores.shape[1] // coarse.shape[1]
+        corner = window[0].start * finer, window[1].start * finer
+        return Piece(part, scores, [step * finer for step in scene.steps], corner)
 
     def scores(self, images: Sequence[Tensor]) -> list[Tensor]:
         """Float32 (classes, H, W)."""
         return [full for (full,) in self._assembled(images, Piece.upsampled)]
 
     def probabilities(self, images: Sequence[Tensor]) -> list[Tensor]:
-        made = self._assembled(images, lambda piece: piece.probabilities(self._sharpness))
+        made = self._assembled(images, lambda piece: piece.probabilities(self.sharpness))
         return [full for (full,) in made]
 
     def predictions(self, images: Sequence[Tensor], *, confidence: bool) -> list[Prediction]:
         if not confidence:
             return [Prediction(m, None) for (m,) in self._assembled(images, Piece.best_classes)]
-        made = self._assembled(images, Piece.best_classes, lambda p: p.confidence(self._sharpness))
+        made = self._assembled(images, Piece.best_classes, lambda p: p.confidence(self.sharpness))
         return [Prediction(*both) for both in made]
 
     def _assembled(
@@ -109,21 +124,10 @@ class Decoder:
         return scores.mul_(self._few_image_gains.to(scores.device))
 
     def _in_blocks(self, scene: Scene) -> Iterator[Piece]:
-        """A block is scored as far around as refinement looks, so no seam shows."""
-        refine, reach = (
-            (smoothing.smooth, smoothing.REACH)
-            if self._of_pixels
-            else (refinement.refine, refinement.REACH)
-        )
         side = min(BLOCK_PIXELS, scene.stride * math.isqrt(_BLOCK_SCORES // len(self.leads)))
-        for part in scene.parts(side):
-            window = _window(scene, part, reach * self.refine)
-            scores = coarse = self._block_scores(scene.block(window))
-            if self.refine:
-                scores = refine(scores, scene.picture(window))
-            finer = scores.shape[1] // coarse.shape[1]
-            corner = window[0].start * finer, window[1].start * finer
-            yield Piece(part, scores, [step * finer for step in scene.steps], corner)
+        for part in in_parts(scene.parts(side)):
+            window = window_around(scene, part, self._featuriser, refine=self.refine)
+            yield self.of_block(scene, part, window, scene.block(window))
 
     def _block_scores(self, block: Block) -> Tensor:
         if staircase := self._head.staircase():
@@ -134,7 +138,10 @@ class Decoder:
         return block.scores(self._final_scores)
 
 
-def _window(scene: Scene, part: Window, reach: int) -> Window:
+def window_around(scene: Scene, part: Window, featuriser: Featuriser, *, refine: bool) -> Window:
+    """A part is scored as far around as refinement looks, so no seam shows."""
+    reach = (smoothing.REACH if isinstance(featuriser, Pixels) else refinement.REACH) * refine
+
     def around(pixels: slice, step: float, count: int) -> slice:
         under = cells_under(pixels, step, count)
         return slice(max(under.start - reach, 0), min(under.stop + reach, count))

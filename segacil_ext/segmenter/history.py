@@ -65,6 +65,11 @@ class History:
     def accounts_for(self, head: Head) -> bool:
         return sum(step.rows for step in self.steps) == int(head.counts.sum())
 
+    def has_gaps(self, head: Head) -> bool:
+        """Whether the head may have learned images that the ledger does not know."""
+        unkept = any(step.images and step.keeping == "none" for step in self.steps)
+        return unkept or not self.accounts_for(head)
+
     def images_of(self, names: Sequence[str]) -> list[int]:
         """How many images have taught each class. Background, the first, counts them all."""
         totals: Counter[int | None] = Counter()

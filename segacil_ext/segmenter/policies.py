@@ -103,7 +103,7 @@ class Replacing(Adding):
 
     def superseded(self, image: ImageId, copy: int) -> list[Place]:
         places = self.ledger.counting(self.ledger.places(image))
-        if self._has_gaps():
+        if self._history.has_gaps(self._head):
             if not places:
                 raise ValueError(
                     "it is not in the ledger, but may have been learned before there was a ledger "
@@ -134,10 +134,6 @@ class Replacing(Adding):
         pairs = ((getattr(made, n), getattr(earlier, n)) for n in ("labels", "picks", "mask"))
         same = (new is None or (old is not None and new.cpu().equal(old)) for new, old in pairs)
         return made.held == earlier.held and all(same)
-
-    def _has_gaps(self) -> bool:
-        unkept = any(step.images and step.keeping == "none" for step in self._history.steps)
-        return unkept or not self._history.accounts_for(self._head)
 
 
 class Forgetting(Replacing):

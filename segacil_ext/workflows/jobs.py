@@ -71,7 +71,14 @@ def plan(sources: Sequence[Path], out: Path, *, overlays: bool, confidence: bool
             raise ValueError(f"there are no images in {source}")
         for image, name in named:
             found.setdefault(real_path(image), (image, name))
+    return plan_named(list(found.values()), out, overlays=overlays, confidence=confidence)
 
+
+def plan_named(
+    images: Sequence[tuple[Path, Path]], out: Path, *, overlays: bool, confidence: bool
+) -> list[Job]:
+    """`plan`, for images that come with their names."""
+    found = {real_path(image): (image, name) for image, name in images}
     names = [name for _, name in found.values()]
     uses = Counter(names)
     jobs = [

@@ -50,7 +50,7 @@ def learn(
         _check_outputs(path, step_out)
         exists = team.share(path.exists())[0]
         with progress.busy("Loading the model"):
-            model = _reopened(path, settings) if exists else _created(settings, device, team)
+            model = _reopened(path, settings) if exists else new_model(settings, device, team)
         model.to(device)
         model.suit(folder, settings.images)
         before = model.head.exact().learned() if step_out else None
@@ -71,7 +71,7 @@ def _check_outputs(path: Path, step_out: Path | None) -> None:
             raise about(ValueError("the step's file must not be the model itself"), "step_out")
 
 
-def _created(settings: LearnSettings, device: torch.device, team: Team) -> Segmenter:
+def new_model(settings: LearnSettings, device: torch.device, team: Team) -> Segmenter:
     encoder = encoder_for(settings.encoder or LEARN_ENCODER, settings.encoder_precision, device)
     encoder.precision = team.share(encoder.precision)[0]
     usual = ENCODER_DEFAULTS.get(encoder.name, {}).get("features", ModelSettings.features)

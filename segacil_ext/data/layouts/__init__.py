@@ -3,13 +3,17 @@
 from pathlib import Path
 
 from segacil_ext.data.dataset import Dataset
-from segacil_ext.data.findings import Findings
+from segacil_ext.data.findings import Findings, UnlabelledError
 from segacil_ext.data.layouts import ade20k, cityscapes, coco, labelme, plain, roboflow, voc, yolo
 from segacil_ext.errors import about
 from segacil_ext.settings import MaskSettings
 
 OF_MASKS = (voc, ade20k, cityscapes, plain, roboflow)  # their `read` takes `MaskSettings` too
 OF_SHAPES = (yolo, coco, labelme)
+
+
+def has_layout(path: Path) -> bool:
+    return any(layout.recognises(path) for layout in OF_MASKS + OF_SHAPES)
 
 
 def open_dataset(path: Path, split: str, findings: Findings, settings: MaskSettings) -> Dataset:
@@ -34,7 +38,7 @@ def open_dataset(path: Path, split: str, findings: Findings, settings: MaskSetti
                 path, split, findings, *[settings] * (layout in OF_MASKS)
             )
             if not dataset.samples and not findings.problems:
-                raise ValueError(f"there are no labelled images in {path}")
+                raise UnlabelledError(f"there are no labelled images in {path}")
             return dataset
     raise FileNotFoundError(
         f"{path} is in no known layout: it needs images/, masks/ and classes.txt; or JPEGImages/ "

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from segacil_ext.data.findings import Findings
+from segacil_ext.data.findings import Findings, UnlabelledError
 from segacil_ext.data.images import SUFFIXES, is_picture, visible_files
 
 # What tools add to an image's stem, to name its mask.
@@ -55,7 +55,7 @@ def pair(
             if stem not in pictures:
                 raise ValueError(f"{images / stem} is listed but missing; add it, or unlist it")
             if stem not in labels:
-                raise ValueError(
+                raise UnlabelledError(
                     f"the mask of {pictures[stem][0]} is missing; add {masks[0] / stem}.png, "
                     "or move the image elsewhere"
                 )

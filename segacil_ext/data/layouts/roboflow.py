@@ -4,7 +4,7 @@ from pathlib import Path
 
 from segacil_ext.data.class_lists import find_class_list
 from segacil_ext.data.dataset import Dataset
-from segacil_ext.data.findings import Findings
+from segacil_ext.data.findings import Findings, UnlabelledError
 from segacil_ext.data.layouts.pairing import index, only
 from segacil_ext.data.layouts.splits import choose_split, split_folders
 from segacil_ext.data.masks import read_masks
@@ -27,7 +27,7 @@ def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> 
             if stem + _ENDING in pictures:
                 pairs.append((only(paths), only(pictures[stem + _ENDING])))
             elif not stem.endswith(_ENDING):
-                raise ValueError(f"the mask of {paths[0]} is missing; add {stem}{_ENDING}.png")
+                raise UnlabelledError(f"the mask of {paths[0]} is missing; add {stem}{_ENDING}.png")
             elif stem.removesuffix(_ENDING) not in pictures:
                 findings.warnings.append(f"{paths[0]} has no image, and is left out")
     classes, samples = read_masks(pairs, classes, settings, findings)

@@ -1,0 +1,91 @@
+"""The `paint` command, and the commands that its page shows."""
+
+import shlex
+import threading
+import webbrowser
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from segacil_ext.cli import options, output
+from segacil_ext.extras import require
+from segacil_ext.settings import MaskSettings, PaintSettings
+
+if TYPE_CHECKING:
+    from segacil_ext.paint.recipe import Recipe
+
+_MODEL = "painted.safetensors"
+
+
+def paint(
+    folder: Annotated[Path, typer.Argument(help="Images, with or without masks.")],
+    model: Annotated[
+        Path | None, typer.Option(help="A model to start from. Its file is not changed.")
+    ] = None,
+    labels: Annotated[
+        Path | None, options.option("Options", "Where the strokes are kept.", "FOLDER/painted")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(help="0 takes a free one.", min=0, max=65535, show_default="8642")
+    ] = None,
+    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+    encoder: options.Encoder = None,
+    encoder_precision: options.EncoderPrecision = None,
+    scale: options.Scale = None,
+    unlabelled: options.Unlabelled = None,
+    threshold: options.Threshold = None,
+    voc_colours: options.VocColours = False,
+    channels: options.Channels = None,
+    levels: options.Range = None,
+    band_ranges: options.BandRanges = None,
+    device: options.Device = None,
+) -> None:
+    """Paint strokes on a folder's images in the browser, and see the masks follow."""
+    masks = MaskSettings(unlabelled, threshold, voc_colours)
+    images = options.image_settings(channels, levels, band_ranges)
+    settings = PaintSettings(model, labels, encoder, encoder_precision, scale, masks, images)
+    for package in ("starlette", "uvicorn", "pydantic", "scipy"):
+        require(package, "paint", "painting")
+
+    from segacil_ext.paint.server import listen, serve
+    from segacil_ext.paint.workspace import Wording, open_workspace
+    from segacil_ext.workflows.devices import choose_device
+
+    def announce(address: str) -> None:
+        output.show(address)
+        output.note(f"Strokes are saved in {workspace.project.root}. Press Ctrl+C to stop")
+        if browser:  # a browser in the terminal would not return
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+
+    place, wording = choose_device(device), Wording(commands, output.explained)
+    with listen(port) as listener, open_workspace(folder, settings, place, wording) as workspace:
+        for message in workspace.findings.by_kind()["note"]:
+            output.note(message)
+        for message in workspace.findings.by_kind()["warning"]:
+            output.show_warning(message)
+        if workspace.project.start.exists() and not model:
+            output.note(f"Going on from {workspace.project.start}; delete it to start afresh")
+        serve(workspace, listener, announce)
+
+
+def commands(recipe: "Recipe") -> str:
+    """For a POSIX shell."""
+    settings, images = recipe.settings, recipe.settings.images
+    lines = [["cp", str(recipe.start.absolute()), _MODEL]] if recipe.start else []
+    for old, new, join in recipe.renames:
+        lines.append(["segacil", "rename", _MODEL, *["--join"] * join, "--", old, new])
+    flags = {
+        "data": [recipe.folder.absolute()],
+        **{name: [getattr(settings, name)] for name in ("features", "encoder", "scale")},
+        "encoder_precision": [settings.encoder_precision] * (settings.encoder_precision != "auto"),
+        "channels": images.channels,
+        "range": images.range,
+        "band_ranges": [",".join(f"{low}:{high}" for low, high in images.band_ranges or ())],
+    }
+    learn = ["segacil", "learn", _MODEL]
+    for name, values in flags.items():
+        if values and values[0] not in (None, ""):
+            learn += [output.flag(name), *map(str, values)]
+    learn += [output.flag(name) for name in ("replace", "again") if getattr(settings, name)]
+    return "\n".join(map(shlex.join, [*lines, learn]))

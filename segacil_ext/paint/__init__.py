@@ -1,0 +1,1 @@
+"""`segacil paint`: a local server, and its page. docs/internals/paint.md has the plan."""

@@ -1,0 +1,21 @@
+import { setUpClasses } from "./classes.js";
+import { setUpControls } from "./controls.js";
+import { setUpExport } from "./exporting.js";
+import { setUpGallery } from "./gallery.js";
+import { setUpKeys } from "./keys.js";
+import { setUpOutbox } from "./outbox.js";
+import { setUpPointer } from "./pointer.js";
+import { follow } from "./server.js";
+import { setUpStage } from "./stage.js";
+import { setUpStatus } from "./status.js";
+
+setUpOutbox();
+setUpStage();
+setUpPointer();
+setUpControls();
+setUpKeys();
+setUpGallery();
+setUpClasses();
+setUpExport();
+setUpStatus();
+follow();

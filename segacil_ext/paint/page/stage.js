@@ -1,0 +1,152 @@
+/** Draws the image, the prediction and the labels, each on a canvas of its own. */
+
+import { colouring } from "./colouring.js";
+import { byId, sleep } from "./dom.js";
+import { Layer } from "./layer.js";
+import { onSaved } from "./outbox.js";
+import { post } from "./server.js";
+import { classOf, onUpdate, store, update, VOID } from "./store.js";
+import { fit, viewport, visibleBox } from "./viewport.js";
+
+/** @type {{picture: Layer, prediction: Layer, labels: Layer} | null} */
+let layers = null;
+/** @type {Edit[]} saved, and still drawn here until their tiles have come */
+let landing = [];
+let frame = 0;
+let toldView = "";
+let telling = false;
+
+export function setUpStage() {
+  onUpdate(() => {
+    delete document.body.dataset.settled;
+    if (!frame) frame = requestAnimationFrame(draw);
+  });
+  onSaved((edit) => {
+    landing = edit.kind === "stroke" || edit.kind === "polygon" ? [...landing, edit] : [];
+    retell();
+  });
+  addEventListener("focus", retell);
+  new ResizeObserver(() => (viewport.fitted ? fit() : update({}))).observe(byId("stage"));
+}
+
+/** @param {Point} point */
+export function predictedAt(point) {
+  return classOf(layers?.prediction.at(point));
+}
+
+/** The server predicts for one view, and another tab may have taken it. */
+function retell() {
+  if (store.state?.prediction?.image !== store.image?.id) toldView = "";
+  update({});
+}
+
+function draw() {
+  frame = 0;
+  const { image, state } = store;
+  const [picture, prediction, labels] = ["picture", "prediction", "labels"].map(cleared);
+  if (!image || !state) return;
+  if (layers?.picture.image !== image) {
+    layers = {
+      picture: new Layer("picture", image),
+      prediction: new Layer("prediction", image),
+      labels: new Layer("labels", image),
+    };
+  }
+  const style = JSON.stringify(state.classes.map(({ id, colour }) => [id, colour]));
+  const parts = state.prediction?.image === image.id ? state.prediction.parts : [];
+  const current = [
+    layers.picture.draw(picture, { stamp: () => 0, style: "" }),
+    layers.prediction.draw(prediction, {
+      stamp: (box) => stampOf(box, parts),
+      style: store.mode + style,
+      colour: colouring(state.classes, store.mode),
+    }),
+    layers.labels.draw(labels, {
+      // With no stamp, it shows what the starting model knows, which follows the classes.
+      stamp: () => state.stamps[image.id] ?? -state.classes.length,
+      style,
+      colour: colouring(state.classes, "fill"),
+    }),
+  ];
+  if (current[2]) landing = [];
+  drawShapes(labels, image);
+  tellView(image);
+  const quiet = !(store.unsaved.length || telling || state.loading || state.following);
+  if (quiet && current.every(Boolean)) document.body.dataset.settled = "true";
+}
+
+/** @param {string} id */
+function cleared(id) {
+  const canvas = byId(id, HTMLCanvasElement);
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
+    Math.round(side * devicePixelRatio),
+  );
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  context.reset();
+  context.imageSmoothingEnabled = viewport.scale * devicePixelRatio < 2;
+  return context;
+}
+
+/**
+ * @param {Box} box
+ * @param {[...Box, number][]} parts
+ */
+function stampOf([left, top, right, bottom], parts) {
+  const meeting = parts.filter(
+    ([x0, y0, x1, y1]) => x0 < right && left < x1 && y0 < bottom && top < y1,
+  );
+  return meeting.reduce((sum, part) => sum + part[4], 0) || null;
+}
+
+/**
+ * Those that the labels' tiles do not have yet.
+ * @param {CanvasRenderingContext2D} context
+ * @param {Opened} image
+ */
+function drawShapes(context, image) {
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.transform(viewport.scale, 0, 0, viewport.scale, viewport.x, viewport.y);
+  context.rect(0, 0, image.width, image.height);
+  context.clip();
+  context.lineCap = context.lineJoin = "round";
+  for (const shape of [...landing, ...store.unsaved, store.drawing]) {
+    if (!(shape?.kind === "stroke" || shape?.kind === "polygon") || shape.image !== image.id)
+      continue;
+    context.globalCompositeOperation = shape.label === VOID ? "destination-out" : "source-over";
+    context.strokeStyle = context.fillStyle = classOf(shape.label)?.colour ?? "#fff";
+    context.lineWidth =
+      shape.kind === "stroke" ? Math.max(shape.size, 1 / viewport.scale) : 2 / viewport.scale;
+    context.beginPath();
+    for (const [x, y] of shape.points) context.lineTo(x, y);
+    const [x, y] = shape.points[shape.points.length - 1];
+    context.lineTo(x + 0.01, y); // a dab has no length, and would not show
+    context.stroke();
+    context.globalAlpha = shape === store.drawing ? 0.35 : 1;
+    if (shape.kind === "polygon") context.fill("evenodd");
+    context.globalAlpha = 1;
+  }
+}
+
+/** @param {Opened} image */
+async function tellView(image) {
+  const [left, top, right, bottom] = visibleBox(image).map(Math.round);
+  const look = {
+    image: image.id,
+    box: [
+      [left, top],
+      [right, bottom],
+    ],
+  };
+  if (telling || toldView === JSON.stringify(look)) return;
+  telling = true;
+  try {
+    await post("look", look);
+    toldView = JSON.stringify(look);
+    await sleep(60); // a drag tells only a few of its places
+  } catch {
+    await sleep(500);
+  }
+  telling = false;
+  update({});
+}

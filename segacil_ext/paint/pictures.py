@@ -1,0 +1,87 @@
+"""The images as the model sees them, which is also how the page shows them."""
+
+import io
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from segacil_ext.data.intake import measure
+from segacil_ext.data.picture import Picture
+from segacil_ext.paint.catalogue import Item
+from segacil_ext.paint.project import Project
+from segacil_ext.recent import Recent
+from segacil_ext.settings import ImageSettings
+
+TILE = 512  # pixels along a side. At level n, one of them stands for 2ⁿ of the image's
+_THUMBNAIL = 192
+_MEASURED = 4  # further images, that the range is chosen from
+
+
+class Pictures:
+    def __init__(self, project: Project, items: Sequence[Item], asked: ImageSettings) -> None:
+        self._project, self._items, self._asked = project, items, asked
+        self._images = Recent[Tensor](2**27, lambda image: image.nbytes)
+        self._thumbnails = Recent[bytes](2**25, len)
+        self._settling, self._opening, self._shrinking = (threading.Lock() for _ in range(3))
+
+    def get(self, item: Item) -> Tensor:
+        with self._opening:  # all of a new image's tiles are asked for at once
+            return self._images.get(item, lambda: self.read(item))
+
+    def read(self, item: Item) -> Tensor:
+        """`get`, without keeping it."""
+        picture = item.read()
+        self._settle(picture)
+        return self._project.intake(picture)
+
+    def tile(self, item: Item, level: int, x: int, y: int) -> bytes:
+        part = under_tile(_rgb(self.get(item)), level, x, y)
+        return _saved(Image.fromarray(part).reduce(2**level), "PNG", compress_level=0)
+
+    def thumbnail(self, item: Item) -> bytes:
+        def make() -> bytes:
+            with self._shrinking:  # each is decoded whole
+                picture = Image.fromarray(_rgb(self.read(item)))
+                picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
+            return _saved(picture, "JPEG", quality=85)
+
+        return self._thumbnails.get(item, make)
+
+    def _settle(self, picture: Picture) -> None:
+        """The first image decides the bands, and the first of more than 8 bits the range."""
+        project, is_deep = self._project, picture.values.dtype != np.uint8
+        with self._settling:
+            intake = project.intake
+            if intake.bands and (intake.ranges or not is_deep):
+                return
+            if not intake.bands and project.start.exists():  # of format version 1
+                return
+            seen = [measure(picture)]
+            for item in self._items[:: len(self._items) // _MEASURED + 1] if is_deep else ():
+                with suppress(OSError, ValueError):
+                    seen.append(measure(item.read()))
+            project.intake = intake.extended(seen, self._asked, all_bands=True)
+            project.save()
+
+
+def under_tile(plane: NDArray[Any], level: int, x: int, y: int) -> NDArray[Any]:
+    side = TILE << level
+    part = plane[y * side : (y + 1) * side, x * side : (x + 1) * side]
+    if not part.size:
+        raise ValueError("that tile lies outside the image")
+    return part
+
+
+def _rgb(image: Tensor) -> NDArray[np.uint8]:
+    return image[:3].movedim(0, -1).numpy()
+
+
+def _saved(picture: Image.Image, kind: str, **options: Any) -> bytes:
+    picture.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()

@@ -1,0 +1,155 @@
+"""How the painted folder becomes a model. The page's preview, the export and the command that the
+page shows all follow one `Recipe`."""
+
+import filecmp
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from segacil_ext.data.classes import VOID, check_limit, name_key
+from segacil_ext.data.dataset import Dataset
+from segacil_ext.data.intake import Intake
+from segacil_ext.encoders import cache, sources
+from segacil_ext.errors import about
+from segacil_ext.files.atomic import write_file
+from segacil_ext.paint.classes import Classes
+from segacil_ext.paint.project import Project
+from segacil_ext.segmenter import Segmenter
+from segacil_ext.settings import (
+    ImageSettings,
+    LearnSettings,
+    MaskSettings,
+    PaintSettings,
+    Resources,
+)
+from segacil_ext.team import Team
+from segacil_ext.workflows.learn import new_model
+
+_OF_THE_ENCODER = "encoder", "encoder_precision", "scale"
+
+
+class Rename(NamedTuple):
+    old: str
+    new: str
+    join: bool = False
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Copy `start`, if there is one, rename its classes, and have it learn `folder`."""
+
+    folder: Path
+    start: Path | None
+    renames: tuple[Rename, ...]
+    settings: LearnSettings
+
+    def model(self, device: torch.device) -> Segmenter:
+        """As it is before it learns."""
+        model = (
+            Segmenter.load(self.start) if self.start else new_model(self.settings, device, Team())
+        )
+        for rename in self.renames:
+            model.rename(*rename)
+        model.to(device)
+        limit = int(Resources.cache_size * 1e9)
+        model.cache = cache.FeatureCache(model.encoder, cache.default_folder(), limit)
+        return model
+
+
+def recipe(project: Project, classes: Classes, start: Segmenter | None) -> Recipe:
+    images = project.intake.settings()
+    if start is None:
+        own = {name: project.settings[name] for name in _OF_THE_ENCODER if name in project.settings}
+        return Recipe(
+            project.root, None, (), LearnSettings(**own, features="pixels", images=images)
+        )
+    gaps = start.history.has_gaps(start.head)
+    images = ImageSettings() if start.intake.ranges else replace(images, channels=None)
+    settings = LearnSettings(again=gaps, replace=not gaps, images=images)
+    return Recipe(
+        project.root, project.start, tuple(_renames(start.class_names, classes)), settings
+    )
+
+
+def remember(project: Project, asked: PaintSettings) -> MaskSettings:
+    """What is asked for takes the place of what was. Returns how the user's masks are read."""
+    given = {name: value for name in _OF_THE_ENCODER if (value := getattr(asked, name))}
+    if given and (asked.model or project.start.exists()):
+        message = f"the model that is painted on ({asked.model or project.start}) has its own"
+        raise about(ValueError(f"{message} encoder and scale; leave them out"), *given)
+    if asked.encoder and not sources.is_name(asked.encoder):
+        given["encoder"] = str(Path(asked.encoder).absolute())
+    if asked.encoder:
+        project.settings.pop("encoder_precision", None)
+    if asked.masks != MaskSettings():
+        given["masks"] = asdict(asked.masks)
+    if asked.images != ImageSettings():
+        project.intake = Intake()
+    project.settings |= given
+    return MaskSettings(**project.settings.get("masks", {}))
+
+
+def starting_model(project: Project, asked: PaintSettings) -> Segmenter | None:
+    """The project keeps a copy, so that its strokes still fit if the user's file moves on."""
+    if not (path := asked.model or (project.start if project.start.exists() else None)):
+        if project.classes.inherited:  # the copy has been deleted
+            project.classes, project.intake = replace(project.classes, inherited=()), Intake()
+        return None
+    model = Segmenter.load(path)
+    model.head.exact()
+    check_limit(model.class_names)
+    if model.intake.ranges or not model.intake.bands:
+        model.intake.refuse_other(asked.images)
+    model.intake.refuse_other(ImageSettings(asked.images.channels))
+    is_new = not (project.start.exists() and filecmp.cmp(path, project.start, shallow=False))
+    if is_new or len(project.classes.inherited) != len(model.class_names):
+        classes, inherited = replace(project.classes, inherited=()), []
+        project.save(classes)  # so that a kill leaves no ids of one model beside another
+        write_file(project.start, path.read_bytes())
+        for place, (name, colour) in enumerate(zip(model.class_names, model.colours, strict=True)):
+            classes, label = classes.matched(name, colour, first=not place)
+            inherited.append(label if place else 0)
+        project.classes, project.intake = replace(classes, inherited=tuple(inherited)), model.intake
+    elif not project.intake.bands:
+        project.intake = model.intake
+    return model
+
+
+def with_brought(classes: Classes, brought: Dataset | None) -> Classes:
+    """With the classes of the user's masks and, whatever comes, a first one."""
+    names = brought.classes.names if brought else []
+    colours = {label: c for c, label in brought.classes.colours.items()} if brought else {}
+    for place, name in enumerate(names):
+        if name not in classes.brought:
+            classes, label = classes.matched(name, colours.get(place), first=not place)
+            classes = replace(classes, brought={**classes.brought, name: label})
+    return classes if classes.by_id else classes.added("background")[0]
+
+
+def inherited_ids(inherited: Sequence[int]) -> list[int]:
+    """The page's id for each class of the recipe's model, once that has been renamed."""
+    return list(dict.fromkeys(inherited)) or [0]
+
+
+def from_model_ids(classes: Classes) -> list[int]:
+    """The page's id for each value of a mask of the starting model, as it was."""
+    return [*classes.inherited, *[VOID] * (VOID + 1 - len(classes.inherited))]
+
+
+def _renames(names: Sequence[str], classes: Classes) -> Iterator[Rename]:
+    kept: dict[int, str] = {}
+    for name, label in zip(names, classes.inherited, strict=True):
+        if kept.setdefault(label, name) != name:
+            yield Rename(name, kept[label], join=True)
+    wanted = {label: classes.by_id[label].name for label in kept}
+    keys = {name_key(name) for name in (*kept.values(), *wanted.values())}
+    spare = (name for n in count(1) if name_key(name := f"renaming {n}") not in keys)
+    for label, name in kept.items():  # one whose name another takes steps aside first
+        if any(name_key(new) == name_key(name) for own, new in wanted.items() if own != label):
+            kept[label] = next(spare)
+            yield Rename(name, kept[label])
+    yield from (Rename(kept[label], new) for label, new in wanted.items() if new != kept[label])
