@@ -11,13 +11,16 @@ from segacil_ext.errors import about
 
 PRECISIONS = ("int8", "float64")
 ENCODER_PRECISIONS = ("int8", "bfloat16", "float32")
-SETTINGS = ("sequential", "disjoint", "overlap")
+SETTINGS = ("sequential", "disjoint", "overlap", "domain")
+FUTURE_CLASSES = ("ignore", "background")
 FEATURES = ("cells", "pixels")
 NO_ENCODER = "none"
 
 MAX_PIXELS = 80_000_000  # of an image
 MAX_BANDS = 16
 MAX_SLICES = 50_000  # of a stack
+
+Order = tuple[str, ...] | int  # names or ids, or the seed of a shuffle
 
 _LARGEST_SCALE = 8
 _LONGEST_SIDE = 2**14  # a square of it is far past the limit of an image's pixels
@@ -128,51 +131,6 @@ class TrainingSettings:
 
 
 @dataclass(frozen=True)
-class RunSettings:
-    """All that decides a benchmark run's results, apart from the data."""
-
-    task: str = "15-1"
-    setting: str = "overlap"
-    class_order: tuple[int, ...] | None = None
-    encoder: str = "deeplabv3_resnet101"  # or the path of a trained one
-    encoder_precision: str = "auto"
-    image_size: int = 0  # scale the short side to this and crop the centre; 0 keeps images whole
-    head_kind: str = "analytic"
-    head: HeadSettings = field(default_factory=HeadSettings)
-    model: ModelSettings = field(default_factory=ModelSettings)
-    training: TrainingSettings = field(default_factory=TrainingSettings)
-
-    def __post_init__(self) -> None:
-        choice("setting", self.setting, SETTINGS)
-        integer("image_size", self.image_size, 0, _LONGEST_SIDE)
-        choice("the encoder's precision", self.encoder_precision, ("auto", *ENCODER_PRECISIONS))
-
-    def updated(self, values: Mapping[str, Any]) -> "RunSettings":
-        """A copy with `values`, which are named without their group."""
-        rest = dict(values)
-        for group in ("head", "model", "training"):
-            settings = getattr(self, group)
-            own = {f.name: rest.pop(f.name) for f in fields(settings) if f.name in rest}
-            rest[group] = replace(settings, **own)
-        return replace(self, **rest)
-
-
-@dataclass(frozen=True)
-class Resources:
-    """Where and how a run works. None of it is part of the run's identity."""
-
-    device: str | None = None  # None: CUDA where there is a GPU
-    workers: int | None = None  # None: up to 8 on a GPU, none on the CPU
-    cache: bool = True
-    cache_dir: Path | None = None
-    cache_size: float = 10.0  # GB
-
-    def __post_init__(self) -> None:
-        integer("workers", self.workers or 0, 0, 4096)
-        real("cache_size", self.cache_size, 1e15)
-
-
-@dataclass(frozen=True)
 class ImageSettings:
     """How images are to be read. None leaves it to the model, or to the first step's images."""
 
@@ -225,6 +183,67 @@ class MaskSettings:
         if self.threshold and (self.unlabelled is not None or self.voc_colours):
             message = "a threshold decides every pixel, so it stands alone"
             raise about(ValueError(message), "threshold")
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """All that decides a benchmark run's results, apart from the data."""
+
+    task: str = "15-1"
+    setting: str = "overlap"
+    class_order: Order | None = None
+    domain_order: Order | None = None
+    score_background: bool = True
+    future_classes: str = "ignore"  # in scoring
+    score_steps: bool = True  # or only the last
+    val: Path | None = None  # a folder to score on, in place of the val split
+    fold: tuple[int, int] | None = None  # (k, n): score on the kth of every n training images
+    encoder: str = "deeplabv3_resnet101"  # or the path of a trained one
+    encoder_precision: str = "auto"
+    image_size: int = 0  # scale the short side to this and crop the centre; 0 keeps images whole
+    head_kind: str = "analytic"
+    head: HeadSettings = field(default_factory=HeadSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    training: TrainingSettings = field(default_factory=TrainingSettings)
+    masks: MaskSettings = field(default_factory=MaskSettings)
+    images: ImageSettings = field(default_factory=ImageSettings)
+
+    def __post_init__(self) -> None:
+        choice("future_classes", self.future_classes, FUTURE_CLASSES)
+        if self.fold:
+            integer("the fold", self.fold[0], 1, integer("the folds", self.fold[1], 2))
+        if self.fold and self.val:
+            raise about(ValueError("a run is scored on one set of images"), "fold", "val")
+        unused = "class_order" if self.setting == "domain" else "domain_order"
+        if getattr(self, unused) is not None:
+            raise about(ValueError(f"{self.setting} steps have no such order"), unused)
+        choice("setting", self.setting, SETTINGS)
+        integer("image_size", self.image_size, 0, _LONGEST_SIDE)
+        choice("the encoder's precision", self.encoder_precision, ("auto", *ENCODER_PRECISIONS))
+
+    def updated(self, values: Mapping[str, Any]) -> "RunSettings":
+        """A copy with `values`, which are named without their group."""
+        rest = dict(values)
+        for group in ("head", "model", "training"):
+            settings = getattr(self, group)
+            own = {f.name: rest.pop(f.name) for f in fields(settings) if f.name in rest}
+            rest[group] = replace(settings, **own)
+        return replace(self, **rest)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where and how a run works. None of it is part of the run's identity."""
+
+    device: str | None = None  # None: CUDA where there is a GPU
+    workers: int | None = None  # None: up to 8 on a GPU, none on the CPU
+    cache: bool = True
+    cache_dir: Path | None = None
+    cache_size: float = 10.0  # GB
+
+    def __post_init__(self) -> None:
+        integer("workers", self.workers or 0, 0, 4096)
+        real("cache_size", self.cache_size, 1e15)
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,6 @@ def _phrase(value: Any) -> str:
 
 def _step_row(number: int, step: dict[str, Any]) -> tuple[str, ...]:
     minute = (step["time"] or "")[:16].replace("T", " ")
-    words = minute, step["data"] or "", output.some_classes(step["classes"])
+    words = minute, step["data"] or "", output.some_names(step["classes"])
     removed = f" -{step['removed_images']}" if step["removed_images"] else ""
     return str(number), *words, f"{step['images']}{removed}", f"{step['pixels']:,}"

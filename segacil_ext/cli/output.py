@@ -90,8 +90,8 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def some_classes(names: Sequence[str]) -> str:
-    return ", ".join(names) if len(names) <= _NAMES_SHOWN else f"{len(names)} classes"
+def some_names(names: Sequence[str], of: str = "classes") -> str:
+    return ", ".join(names) if len(names) <= _NAMES_SHOWN else f"{len(names)} {of}"
 
 
 class ConsoleProgress(Progress):

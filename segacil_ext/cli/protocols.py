@@ -1,5 +1,7 @@
-"""The commands that run a class-incremental protocol: `run` and `demo`."""
+"""The commands that run an incremental protocol: `run` and `demo`."""
 
+import csv
+import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import fields
@@ -12,19 +14,21 @@ from segacil_ext.cli import options, output
 from segacil_ext.cli.options import HEAD, MACHINE, option
 from segacil_ext.settings import (
     HeadSettings,
+    MaskSettings,
     ModelSettings,
+    Order,
     Resources,
     RunSettings,
     TrainingSettings,
     run_settings,
 )
 
-_PROTOCOL, _TRAINING = "Protocol", "Base training"
+_PROTOCOL, _SCORING, _TRAINING = "Protocol", "Scoring", "Base training"
 
 
 def run(
     data: Annotated[
-        Path, typer.Option(help="VOC or ADE20K, or a folder with train and val splits.")
+        Path, typer.Option(help="A labelled folder with splits, such as train/ and test/.")
     ],
     out: Annotated[Path, typer.Option(help="The run's folder. A run found there is resumed.")],
     download: Annotated[bool, typer.Option("--download", help="Fetch VOC if absent.")] = False,
@@ -46,9 +50,32 @@ def run(
         str | None, option(_PROTOCOL, "M-N (M classes, then N a step) or joint.", RunSettings.task)
     ] = None,
     setting: Annotated[
-        str | None, option(_PROTOCOL, "sequential, disjoint or overlap.", RunSettings.setting)
+        str | None,
+        option(_PROTOCOL, "sequential, disjoint, overlap or domain.", RunSettings.setting),
     ] = None,
-    class_order: Annotated[str | None, option(_PROTOCOL, "Class ids, separated by commas.")] = None,
+    class_order: Annotated[
+        str | None, option(_PROTOCOL, "Names or ids, separated by commas; or one number, a seed.")
+    ] = None,
+    domain_order: Annotated[
+        str | None, option(_PROTOCOL, "Folders' names, separated by commas; or a seed.")
+    ] = None,
+    val: Annotated[Path | None, option(_SCORING, "Score on this folder.", "the val split")] = None,
+    fold: Annotated[
+        str | None, option(_SCORING, "K/N: hold out the Kth of every N training images, to score.")
+    ] = None,
+    score_background: Annotated[
+        bool | None,
+        option(_SCORING, "Off ignores the pixels of id 0, as MiB does on ADE20K.", "on"),
+    ] = None,
+    future_classes: Annotated[
+        str | None,
+        option(
+            _SCORING, "ignore, or score as background as PLOP does.", RunSettings.future_classes
+        ),
+    ] = None,
+    score_steps: Annotated[
+        bool | None, option(_SCORING, "Off scores only the last step, which is quicker.", "on")
+    ] = None,
     image_size: Annotated[
         int | None,
         option(
@@ -58,7 +85,7 @@ def run(
         ),
     ] = None,
     head_kind: Annotated[
-        str | None, option(HEAD, "analytic or dyson.", RunSettings.head_kind, "--head")
+        str | None, option(HEAD, "analytic, dyson or finetune.", RunSettings.head_kind, "--head")
     ] = None,
     width: options.Width = None,
     gamma: options.Gamma = None,
@@ -107,6 +134,12 @@ def run(
     weight_decay: Annotated[
         float | None, option(_TRAINING, "SGD's.", TrainingSettings.weight_decay)
     ] = None,
+    unlabelled: options.Unlabelled = None,
+    threshold: options.Threshold = None,
+    voc_colours: options.VocColours = False,
+    channels: options.Channels = None,
+    levels: options.Range = None,
+    band_ranges: options.BandRanges = None,
     device: options.Device = None,
     workers: Annotated[int | None, option(MACHINE, "Processes that make training crops.")] = None,
     cache: Annotated[bool, option(MACHINE, "Keep features on disk.", "on")] = Resources.cache,
@@ -117,8 +150,15 @@ def run(
 ) -> None:
     """Run a class-incremental protocol and report mIoU step by step."""
     given = {name: value for name, value in locals().items() if value is not None}
-    for name in given.keys() & {"class_order", "atrous_rates"}:
-        given[name] = _integers(name, given[name])
+    readers = {
+        "class_order": _order,
+        "domain_order": _order,
+        "atrous_rates": _integers,
+        "fold": _fold,
+    }
+    given |= {name: readers[name](name, given[name]) for name in given.keys() & readers}
+    given["masks"] = MaskSettings(unlabelled, threshold, voc_colours)
+    given["images"] = options.image_settings(channels, levels, band_ranges)
     training = _among(given, TrainingSettings)
     head = _among(given, HeadSettings)
     flags = _among(given, RunSettings) | _among(given, ModelSettings) | head | training
@@ -136,6 +176,10 @@ def run(
             _warn_unused(f"the head is {head_kind}", sorted(unused))
         results = job.execute()
     _show_steps(results)
+    if error := results["steps"][-1].get("miou_error"):
+        output.show(
+            f"By chance of the validation images, the last mIoU is uncertain by ± {error:.1f}"
+        )
     output.show(f"Results, model and figures are in {out}")
 
 
@@ -176,11 +220,30 @@ def _integers(name: str, text: str) -> tuple[int, ...]:
         ) from None
 
 
+def _order(name: str, text: str) -> Order | None:
+    """Ids may also be a Python list, as papers' code has them."""
+    if seed := re.fullmatch(r"\s*(?:seed[:= ]\s*)?([0-9]{1,9})\s*", text):
+        return int(seed[1])
+    if re.fullmatch(r"[][()0-9,\s]*", text):
+        return tuple(re.findall("[0-9]+", text)) or None
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return tuple(word.strip() for row in rows for word in row if word.strip()) or None
+
+
+def _fold(name: str, text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)):
+        raise ValueError(f"{output.flag(name)} takes K/N, such as 1/3, not {text!r}")
+    return int(found[1]), int(found[2])
+
+
 def _show_steps(results: dict[str, Any]) -> None:
     rows = [
         (
             str(number),
-            output.some_classes(step["classes"]),
+            output.some_names(
+                step.get("domains") or step["classes"],
+                "domains" if "domains" in step else "classes",
+            ),
             str(step["train_images"]),
             *(output.percentage(step["miou"][group]) for group in ("old", "new", "all")),
         )

@@ -1,14 +1,16 @@
-"""Class-incremental protocols: which images a step sees, and with which labels."""
+"""Incremental protocols: which images a step sees, and with which labels."""
 
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from segacil_ext.data.classes import BACKGROUND, VOID
+from segacil_ext.data.classes import BACKGROUND, VOID, ids_by_key, name_key
+from segacil_ext.settings import Order
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class ProtocolStep:
     old: tuple[int, ...]
     new: tuple[int, ...]
     future: tuple[int, ...]
+    domains: tuple[str, ...] = ()  # where steps bring new images, and no new classes
 
     @property
     def seen(self) -> tuple[int, ...]:
@@ -26,49 +29,78 @@ class ProtocolStep:
 
     @property
     def hides_old_classes(self) -> bool:
-        return self.setting != "sequential"
+        return self.setting in ("disjoint", "overlap")
 
-    def takes(self, classes: Set[int]) -> bool:
+    def takes(self, classes: Set[int], domain: str = "") -> bool:
         """Whether an image that holds these classes is one of the step's."""
+        if self.domains:
+            return domain in self.domains
         allowed = self.setting == "overlap" or classes.isdisjoint(self.future)
         return allowed and not classes.isdisjoint(self.new)
 
     def training_mask(self, mask: Tensor) -> Tensor:
         hidden = chain(self.future, self.old if self.hides_old_classes else ())
-        return _replace(mask, list(hidden), BACKGROUND)
+        return _replace(mask, dict.fromkeys(hidden, BACKGROUND))
 
-    def evaluation_mask(self, mask: Tensor) -> Tensor:
-        return _replace(mask, self.future, VOID)
+    def evaluation_mask(
+        self, mask: Tensor, future_classes: str = "ignore", *, score_background: bool = True
+    ) -> Tensor:
+        background = BACKGROUND if score_background else VOID
+        future = VOID if future_classes == "ignore" else background
+        return _replace(mask, {BACKGROUND: background, **dict.fromkeys(self.future, future)})
 
 
-def plan(
-    task: str, setting: str, classes: int, order: Sequence[int] | None = None
-) -> list[ProtocolStep]:
-    """The steps of `task`, "M-N" or "joint", over the class ids 1 to `classes`."""
-    natural = list(range(1, classes + 1))
-    order = list(order or natural)
-    if order[0] == BACKGROUND:  # papers list it
-        order = order[1:]
-    if sorted(order) != natural:
-        raise ValueError(f"the class order must name each of 1 to {classes} once, not {order}")
-    if task == "joint":
-        first = each = classes
-    elif found := re.fullmatch(r"([0-9]+)-([0-9]+)", task):
-        first, each = map(int, found.groups())
-        if not 0 < first < classes or each == 0:
-            raise ValueError(
-                f"task {task} does not fit {classes} classes: "
-                f"M must be from 1 to {classes - 1}, and N at least 1"
-            )
-    else:
-        raise ValueError(f"the task must be M-N, such as 15-1, or joint, not {task!r}")
+def plan(task: str, setting: str, order: Sequence[int]) -> list[ProtocolStep]:
+    """The steps of `task`, "M-N" or "joint", over those class ids."""
     return [
         ProtocolStep(setting, tuple(order[:start]), tuple(order[start:stop]), tuple(order[stop:]))
-        for start, stop in pairwise([0, *range(first, classes, each), classes])
+        for start, stop in _spans(task, len(order), "classes")
     ]
 
 
-def _replace(mask: Tensor, classes: Sequence[int], value: int) -> Tensor:
-    table = torch.arange(VOID + 1, dtype=mask.dtype)
-    table[list(classes)] = value
+def plan_domains(task: str, classes: int, domains: Sequence[str]) -> list[ProtocolStep]:
+    """The first step brings all the classes."""
+    every = tuple(range(1, classes + 1))
+    return [
+        ProtocolStep(
+            "domain", every * bool(start), every * (not start), (), tuple(domains[start:stop])
+        )
+        for start, stop in _spans(task, len(domains), "domains")
+    ]
+
+
+def ordered(names: Sequence[str], order: Order | None, what: str, first: int = 1) -> list[int]:
+    """The places of `names`, in that order. Their ids count from `first`."""
+    if order is None:
+        return list(range(len(names)))
+    if isinstance(order, int):  # NumPy has frozen this generator, so a seed keeps its order
+        return list(map(int, np.random.RandomState(order).permutation(len(names))))
+    known = ids_by_key(names)
+    numbered = all(word.isdecimal() for word in order) and what == "class"
+    if strays := [word for word in order if not numbered and name_key(word) not in known]:
+        listed = ", ".join(map(repr, names))
+        raise ValueError(f"there is no {what} {strays[0]!r}; there are {listed}")
+    places = [int(word) - first if numbered else known[name_key(word)] for word in order]
+    if sorted(places) != list(range(len(names))):
+        every = f"{first} to {first + len(names) - 1}" if numbered else ", ".join(map(repr, names))
+        raise ValueError(f"the {what} order must name each of {every} once, not {', '.join(order)}")
+    return places
+
+
+def _spans(task: str, count: int, what: str) -> list[tuple[int, int]]:
+    if task == "joint":
+        return [(0, count)]
+    if not (found := re.fullmatch(r"([0-9]+)-([0-9]+)", task)):
+        raise ValueError(f"the task must be M-N, such as 15-1, or joint, not {task!r}")
+    first, each = map(int, found.groups())
+    if not 0 < first < count or each == 0:
+        raise ValueError(
+            f"task {task} does not fit {count} {what}: "
+            f"M must be from 1 to {count - 1}, and N at least 1"
+        )
+    return list(pairwise([0, *range(first, count, each), count]))
+
+
+def _replace(mask: Tensor, changes: Mapping[int, int]) -> Tensor:
+    table = torch.tensor([changes.get(label, label) for label in range(VOID + 1)], dtype=mask.dtype)
     return table[mask.int()]

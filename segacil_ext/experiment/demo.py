@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 
 from segacil_ext.data.shapes import draw_shapes
-from segacil_ext.experiment.folder import Json, RunFolder
+from segacil_ext.experiment.folder import RunFolder
+from segacil_ext.experiment.results import Json
 from segacil_ext.experiment.run import Run
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter

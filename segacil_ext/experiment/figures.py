@@ -1,36 +1,30 @@
 """A run's pictures."""
 
 import io
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
 from segacil_ext.data.classes import VOID
 from segacil_ext.data.palette import palette
-from segacil_ext.experiment.folder import Json
+from segacil_ext.experiment.curves import plot_curves
+from segacil_ext.experiment.report import Spread
+from segacil_ext.experiment.results import Json
 from segacil_ext.files.atomic import write_file
 from segacil_ext.workflows.fonts import legible
 
 
 def plot_miou(results: Json, path: Path) -> None:
-    figure = Figure(figsize=(6, 4), layout="constrained")
-    axes = figure.subplots()
-    for group in ("old", "new", "all"):
-        scores = [step["miou"][group] for step in results["steps"]]
-        heights = [math.nan if score is None else score for score in scores]
-        axes.plot(range(1, len(scores) + 1), heights, marker="o", label=f"{group} classes")
-    title = "{setting} {task}".format(**results["config"])
-    axes.set(xlabel="step", ylabel="mIoU (%)", ylim=(0, 100), title=title)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.grid(alpha=0.3)
-    axes.legend()
-    _save(figure, path)
+    def curve(group: str) -> list[Spread | None]:
+        scores = (step["miou"][group] for step in results["steps"])
+        return [None if score is None else Spread(score, None) for score in scores]
+
+    curves = {f"{group} classes": curve(group) for group in ("old", "new", "all")}
+    plot_curves(curves, path, "{setting} {task}".format(**results["config"]))
 
 
 def draw_examples(
@@ -56,9 +50,5 @@ def draw_examples(
     for text, label in zip(legend.get_texts(), labels, strict=True):
         name, font = legible(names[label])  # set only now, as it may hold "$" or start with "_"
         text.set(text=name, parse_math=False, fontproperties=FontProperties(fname=font))
-    _save(figure, path)
-
-
-def _save(figure: Figure, path: Path) -> None:
     figure.savefig(file := io.BytesIO(), format="png", dpi=110)
     write_file(path, file.getvalue())

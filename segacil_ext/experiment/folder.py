@@ -9,19 +9,15 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from segacil_ext.errors import about
+from segacil_ext.experiment.results import BEFORE_THEY_WERE_SETTINGS, FILE, Json
 from segacil_ext.files.atomic import write_file
 from segacil_ext.segmenter.storage import ENCODER_FILE, MODEL_FILE
-
-Json = dict[str, Any]
-
-# In the first release's runs.
-_BEFORE_THEY_WERE_SETTINGS = {"encoder_precision": "float32", "features": "cells"}
 
 
 class RunFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.results = root / "results.json"
+        self.results = root / FILE
         self.model = root / MODEL_FILE
         self.encoder = root / ENCODER_FILE
         self.checkpoint = root / "checkpoint.safetensors"
@@ -47,9 +43,7 @@ class RunFolder:
         """That of the run that has begun here, if one has."""
         with suppress(OSError, ValueError, LookupError, TypeError):
             if self._work():
-                config = (
-                    _BEFORE_THEY_WERE_SETTINGS | json.loads(self.results.read_bytes())["config"]
-                )
+                config = BEFORE_THEY_WERE_SETTINGS | json.loads(self.results.read_bytes())["config"]
                 return str(config["encoder_precision"])
         return None
 
@@ -64,7 +58,7 @@ class RunFolder:
             return
         try:
             earlier = json.loads(self.results.read_bytes())
-            begun = _BEFORE_THEY_WERE_SETTINGS | earlier["config"]
+            begun = BEFORE_THEY_WERE_SETTINGS | earlier["config"]
             differences = _differences(begun, json.loads(json.dumps(config)))
             finished_steps = earlier["steps"]
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -86,6 +80,7 @@ def _differences(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str
     hashed = {
         key.removesuffix("_sha256") for key in earlier.keys() & now if key.endswith("_sha256")
     }
+    hashed |= {"val"} if "data" in hashed else set()
     differences = []
     for key, value in now.items():
         if key in hashed or earlier.get(key) == value:

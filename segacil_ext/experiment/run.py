@@ -10,8 +10,6 @@ from pathlib import Path
 
 from torch import Tensor
 
-from segacil_ext.data import protocol
-from segacil_ext.data.classes import VOID
 from segacil_ext.data.dataset import Sample
 from segacil_ext.data.folder import own_part
 from segacil_ext.data.intake import Intake
@@ -22,17 +20,19 @@ from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.deeplab import BACKBONES, FEATURES, DeepLab
 from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.experiment import base_encoder, figures
-from segacil_ext.experiment.folder import Json, RunFolder
-from segacil_ext.experiment.splits import open_splits, splits_digest
+from segacil_ext.experiment.folder import RunFolder
+from segacil_ext.experiment.results import Json
+from segacil_ext.experiment.scoring import UNSCORED, score_step
+from segacil_ext.experiment.splits import domain_of, open_splits
+from segacil_ext.experiment.steps import plan_steps
 from segacil_ext.features import row_size
 from segacil_ext.fit import fit_step
 from segacil_ext.head.base import Head
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter
 from segacil_ext.segmenter.heads import HEADS
-from segacil_ext.segmenter.metrics import Confusion
 from segacil_ext.segmenter.storage import encoder_for
-from segacil_ext.settings import ImageSettings, Resources, RunSettings, choice
+from segacil_ext.settings import Resources, RunSettings, choice
 from segacil_ext.team import Team
 from segacil_ext.workflows.devices import choose_device
 
@@ -65,13 +65,11 @@ class Run:
         features = self.given_encoder.out_features if self.given_encoder else FEATURES
         self._new_head(features).to(self._device)  # fail now if it cannot fit
 
-        self._train, self._val = open_splits(data, progress, team, download=download)
+        self._splits = splits = open_splits(data, settings, progress, team, download=download)
+        self._train, self._val, self._names = splits.train, splits.val, splits.names
         all_bands = settings.model.features == "pixels"
-        self._intake = Intake().extended(self._train.levels(), ImageSettings(), all_bands=all_bands)
-        self._names = self._train.dataset.classes.names
-        self._steps = protocol.plan(
-            settings.task, settings.setting, len(self._names) - 1, settings.class_order
-        )
+        self._intake = Intake().extended(self._train.levels(), settings.images, all_bands=all_bands)
+        self._steps = plan_steps(settings, splits)
         if not self._samples(self._steps[0]):
             raise ValueError(
                 f"no training image fits the first step of {settings.setting} {settings.task}"
@@ -112,17 +110,23 @@ class Run:
     def _describe(self, data: Path) -> Json:
         config = asdict(self._settings)
         head, model, training = (config.pop(group) for group in ("head", "model", "training"))
-        config["class_order"] = list(self._steps[-1].seen[1:])
+        del config["masks"]  # the hash of the data covers them
+        config |= config.pop("images")
+        first = int(not self._splits.has_background)
+        config["class_order"] = [label - first for label in self._steps[-1].seen[1:]]
+        config["domain_order"] = [name for step in self._steps for name in step.domains] or None
+        config["val"] = self._settings.val and str(self._settings.val)
         config["head"] = config.pop("head_kind")
         config["encoder_precision"] = self._precision
         del model["ledger"]  # it changes no result
         config |= {name: head[name] for name in self.head_type.run_settings} | model
         encoder = self.given_encoder
         config |= {"encoder_sha256": fingerprint(encoder)} if encoder else training
-        return config | {"data": str(data), "data_sha256": splits_digest(self._train, self._val)}
+        return config | {"data": str(data), "data_sha256": self._splits.digest}
 
     def _samples(self, step: ProtocolStep) -> list[Sample]:
-        return [s for s, reading in self._train.readings.items() if step.takes(reading.classes)]
+        readings = self._train.readings.items()
+        return [s for s, reading in readings if step.takes(reading.classes, domain_of(s))]
 
     def _read(self, sample: Sample) -> tuple[Tensor, Tensor]:
         size, sample = self._settings.image_size, sample.through(self._intake)
@@ -185,16 +189,18 @@ class Run:
         pairs = self._progress.read(self._read, own, f"{label}: learning")
         batches = (([image], [step.training_mask(mask)]) for image, mask in pairs)
         fit_step(model, batches, group=self._team.group)
-        model.head.prepare()
+        if scored := self._settings.score_steps or step is self._steps[-1]:
+            model.head.prepare()
         seconds = time.perf_counter() - started
         counts = dict(enumerate(model.head.counts.tolist()))
         if empty := [self._names[c] for c in step.new if not counts.get(c)]:
             warnings.warn(f"{label} had no training pixels of {', '.join(empty)}", stacklevel=1)
 
-        scores = self._evaluate(model, step, label)
+        scores = self._evaluate(model, step, label) if scored else UNSCORED
         # The model carries the results, so that one rename commits both.
         model.history.steps[-1].notes["result"] = {
             "classes": [self._names[c] for c in step.new],
+            **({"domains": list(step.domains)} if step.domains else {}),
             "train_images": len(samples),
             **scores,
             "seconds": seconds,
@@ -202,28 +208,22 @@ class Run:
         if self._team.leads:
             model.save(self._folder.model)
         self._write_results(model)
-        miou = scores["miou"]["all"] or 0
-        self._progress.note(f"{label}: {len(samples)} images in {seconds:.1f} s, mIoU {miou:.2f}")
+        miou = f", mIoU {scores['miou']['all'] or 0:.2f}" * scored
+        self._progress.note(f"{label}: {len(samples)} images in {seconds:.1f} s{miou}")
 
     def _evaluate(self, model: Segmenter, step: ProtocolStep, label: str) -> Json:
-        confusion = Confusion(len(self._names), VOID)
         own = self._team.part(self._val.dataset.samples)
         pairs = self._progress.read(self._read, own, f"{label}: evaluating")
-        for (_, mask), predicted in model.predict_each(pairs):
-            confusion.add(step.evaluation_mask(mask), predicted.mask)
-        confusion.matrix = self._team.add_up(confusion.matrix)
-        old = self._steps[0].seen
-        groups = {"old": old, "new": step.seen[len(old) :], "all": step.seen}
-        iou = confusion.iou()
-        return {
-            "miou": {name: confusion.mean_iou(classes) for name, classes in groups.items()},
-            "iou": {self._names[c]: iou[c] for c in step.seen},
-        }
+        masks = ((truth, made.mask) for (_, truth), made in model.predict_each(pairs))
+        context = self._steps[0], self._names, self._settings, self._team
+        return score_step(masks, step, *context, has_background=self._splits.has_background)
 
     def _write_results(self, model: Segmenter | None) -> Json:
         steps = [step.notes["result"] for step in model.history.steps] if model else []
-        results = {"config": self._config, "steps": steps}
+        results: Json = {"config": self._config, "steps": steps}
+        results["finished"] = len(steps) == len(self._steps)
         if self._team.leads:
+            results["model_bytes"] = self._folder.model.stat().st_size if steps else None
             self._folder.write_results(results)
         return results
 

@@ -147,7 +147,7 @@ def _renames(names: Sequence[str], classes: Classes) -> Iterator[Rename]:
             yield Rename(name, kept[label], join=True)
     wanted = {label: classes.by_id[label].name for label in kept}
     keys = {name_key(name) for name in (*kept.values(), *wanted.values())}
-    spare = (name for n in count(1) if name_key(name := f"renaming {n}") not in keys)
+    spare = (one for one in map("renaming {}".format, count(1)) if name_key(one) not in keys)
     for label, name in kept.items():  # one whose name another takes steps aside first
         if any(name_key(new) == name_key(name) for own, new in wanted.items() if own != label):
             kept[label] = next(spare)

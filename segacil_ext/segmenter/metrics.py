@@ -26,9 +26,13 @@ class Confusion:
             counts = torch.bincount(cells, minlength=classes**2 + 1)
             self.matrix += counts[:-1].view(classes, classes).cpu()
 
-    def iou(self) -> list[float | None]:
+    def overlaps(self) -> tuple[Tensor, Tensor]:
+        """Each class's intersection and union."""
         hits = self.matrix.diagonal()
-        return _percent(hits, self.matrix.sum(0) + self.matrix.sum(1) - hits)
+        return hits, self.matrix.sum(0) + self.matrix.sum(1) - hits
+
+    def iou(self) -> list[float | None]:
+        return _percent(*self.overlaps())
 
     def dice(self) -> list[float | None]:
         return _percent(2 * self.matrix.diagonal(), self.matrix.sum(0) + self.matrix.sum(1))

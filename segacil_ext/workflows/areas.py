@@ -10,11 +10,11 @@ from itertools import count
 from pathlib import Path
 
 from segacil_ext.files.atomic import write_file
+from segacil_ext.files.spreadsheets import as_text
 from segacil_ext.progress import Progress
 from segacil_ext.workflows.model_file import holding
 
 _COLUMNS = ("image", "class", "pixels", "fraction")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 Row = dict[str, str]
 
@@ -49,15 +49,9 @@ def _rows(
     for image, counts in pixels.items():
         total = sum(counts)
         for name, own in zip(names, counts, strict=True):
-            values = _as_text(image), _as_text(name), str(own), f"{own / total:.10g}"
+            values = as_text(image), as_text(name), str(own), f"{own / total:.10g}"
             area = {"area": f"{own * pixel_size**2:.12g}"} if pixel_size else {}
             yield dict(zip(_COLUMNS, values, strict=True)) | area
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a name that begins like a formula."""
-    name = name.encode(errors="backslashreplace").decode()
-    return "'" * name.startswith(_FORMULA_STARTS) + name
 
 
 def _own_table(folder: Path) -> Path:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from segacil_ext.data.protocol import plan
+from segacil_ext.data.protocol import ordered, plan, plan_domains
 from tests.support import shared
 
 OVERLAP = {
@@ -23,7 +23,7 @@ DISJOINT = {
 def test_the_steps_have_the_published_numbers_of_images(task, setting):
     lines = shared("voc-sample/train-aug-classes.txt").read_text().splitlines()
     images = [set(map(int, line.split()[1:])) for line in lines]
-    counts = [sum(map(step.takes, images)) for step in plan(task, setting, 20)]
+    counts = [sum(map(step.takes, images)) for step in plan(task, setting, range(1, 21))]
     assert counts == (OVERLAP if setting == "overlap" else DISJOINT)[task]
 
 
@@ -36,27 +36,58 @@ def test_the_steps_have_the_published_numbers_of_images(task, setting):
     ],
 )
 def test_old_and_future_follow_the_class_order(setting, labels, takes_future):
-    step, mask = plan("2-1", setting, 4, [0, 4, 2, 1, 3])[1], torch.tensor([0, 1, 2, 3, 4, 255])
+    step, mask = plan("2-1", setting, [4, 2, 1, 3])[1], torch.tensor([0, 1, 2, 3, 4, 255])
     assert step.training_mask(mask).tolist() == labels
     assert step.evaluation_mask(mask).tolist() == [0, 1, 2, 255, 4, 255]
     assert [step.takes(held) for held in ({1, 4}, {1, 3}, {2, 4})] == [True, takes_future, False]
 
 
 def test_the_last_step_takes_the_classes_that_are_left():
-    assert [step.new for step in plan("2-3", "overlap", 7)] == [(1, 2), (3, 4, 5), (6, 7)]
-    assert [step.new for step in plan("joint", "overlap", 3)] == [(1, 2, 3)]
+    assert [step.new for step in plan("2-3", "overlap", range(1, 8))] == [(1, 2), (3, 4, 5), (6, 7)]
+    assert [step.new for step in plan("joint", "overlap", range(1, 4))] == [(1, 2, 3)]
 
 
 @pytest.mark.parametrize(
-    ("task", "order", "message"),
+    ("future", "score_background", "labels"),
     [
-        ("15", None, "M-N"),
-        ("4-1", None, "fit"),
-        ("0-1", None, "fit"),
-        ("2-0", None, "fit"),
-        ("2-1", [1, 1, 2, 3], "once"),
+        ("background", True, [0, 1, 2, 0, 255]),
+        ("ignore", False, [255, 1, 2, 255, 255]),
+        ("background", False, [255, 1, 2, 255, 255]),
     ],
 )
-def test_a_task_that_makes_no_sense_is_refused(task, order, message):
+def test_the_published_conventions_of_scoring(future, score_background, labels):
+    step, mask = plan("2-1", "overlap", [1, 2, 3])[0], torch.tensor([0, 1, 2, 3, 255])
+    assert step.evaluation_mask(mask, future, score_background=score_background).tolist() == labels
+
+
+def test_domain_steps_keep_every_label_and_take_their_own_images():
+    steps, mask = plan_domains("2-1", 2, ["ulm", "jena", "bonn"]), torch.tensor([0, 1, 2, 255])
+    assert [[step.takes(set(), city) for city in ("jena", "bonn")] for step in steps] == [
+        [True, False],
+        [False, True],
+    ]
+    assert all(
+        s.training_mask(mask).equal(mask) and s.evaluation_mask(mask).equal(mask) for s in steps
+    )
+
+
+def test_an_order_is_names_or_ids_or_a_seed():
+    names = ["cat", "dining table", "dog", "cow"]
+    assert ordered(names, ("Dog", "diningtable", "cow", "cat"), "class") == [2, 1, 3, 0]
+    assert ordered(names, ("3", "2", "4", "1"), "class") == [2, 1, 3, 0]
+    assert ordered(names, 0, "class") == [2, 3, 1, 0]  # a published seed keeps its order
+    for order, message in (
+        (("1", "1", "2", "3"), "once"),
+        (("cat",), "once"),
+        (("x",), "no class 'x'"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            ordered(names, order, "class")
+
+
+@pytest.mark.parametrize(
+    ("task", "message"), [("15", "M-N"), ("4-1", "fit"), ("0-1", "fit"), ("2-0", "fit")]
+)
+def test_a_task_that_makes_no_sense_is_refused(task, message):
     with pytest.raises(ValueError, match=message):
-        plan(task, "overlap", 4, order)
+        plan(task, "overlap", range(1, 5))

@@ -1,0 +1,139 @@
+"""Times the page of `segacil paint` in Chromium, beside the forest that other tools refit."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+from PIL import Image
+from skimage import data
+from skimage.feature import multiscale_basic_features
+from sklearn.ensemble import RandomForestClassifier
+
+from segacil_ext.bench.machine import describe
+from tests.paint.driver import LAPTOP, Painter, Server, chromium
+
+CLASSES = "background", "cytoplasm", "nucleus"
+PAINTED, TIMED, MANY_IMAGES, MANY_STROKES = 10_000, 7, 1000, 100
+PAUSE = 1.5  # seconds in which a person looks, and the server turns to other images
+
+# From the button's release to the frame in which the whole prediction is drawn.
+STOPWATCH = """() => {
+  addEventListener("pointerup", () => { window.released = performance.now(); window.took = null; }, true);
+  new MutationObserver(() => {
+    if (document.body.dataset.settled) window.took ??= performance.now() - window.released;
+  }).observe(document.body, { attributes: true });
+}"""
+
+
+def tissue():
+    """512 x 512, and rough classes for its pixels, so that the strokes make sense."""
+    image = data.immunohistochemistry()
+    red, _, blue = np.moveaxis(image.astype(int), 2, 0)
+    return image, np.where(red - blue > 20, 1, np.where(red < 175, 2, 0))
+
+
+def filled(folder, image, count, truth=None):
+    """With shifted copies."""
+    for part in ["images", *["masks"] * (truth is not None)]:
+        (folder / part).mkdir(parents=True)
+    (folder / "classes.txt").write_text("\n".join(CLASSES))
+    for number in range(count):
+        shift = number % 512, number // 512 * 99
+        Image.fromarray(np.roll(image, shift, (0, 1))).save(
+            folder / f"images/{number}.jpg", quality=95
+        )
+        if truth is not None:
+            mask = Image.fromarray(np.roll(truth, shift, (0, 1)).astype(np.uint8))
+            mask.save(folder / f"masks/{number}.png", compress_level=1)
+    return folder
+
+
+def draw(painter, truth, random):
+    """A stroke of about 500 pixels, in the class that most of them have."""
+    x, y = random.randint(10, 440, 2).tolist()
+    painter.press(str(np.bincount(truth[y - 4 : y + 5, x : x + 50].ravel()).argmax() + 1))
+    painter.drag((x, y), (x + 50, y))
+
+
+def timed(painter, truth, random):
+    """Each stroke is undone, so that all start from the same mask."""
+    times = []
+    for _ in range(TIMED):
+        time.sleep(PAUSE)
+        draw(painter, truth, random)
+        times.append(painter.settle().page.evaluate("window.took") / 1000)
+        painter.press("Control+z")
+        painter.settle()
+    return times
+
+
+def forest(image, mask):
+    """Its filters are cached, as in ilastik."""
+    planes = image[..., None] if image.ndim == 2 else image
+    filters = multiscale_basic_features(planes, sigma_min=1, channel_axis=-1)
+    rows, labels, times = filters.reshape(mask.size, -1), mask.ravel(), []
+    for _ in range(3):
+        started = time.perf_counter()
+        trees = RandomForestClassifier(100, n_jobs=torch.get_num_threads(), random_state=0)
+        trees.fit(rows[labels != 255], labels[labels != 255]).predict(rows)
+        times.append(time.perf_counter() - started)
+    return times
+
+
+def peak_memory(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1e6 * 1.024
+
+
+def show(label, times):
+    print(f"| {label} | {median(times):.2f} | {min(times):.2f} to {max(times):.2f} |", flush=True)
+
+
+def session(browser, folder, label, truth, more_strokes=0):
+    context, started = browser.new_context(viewport=LAPTOP), time.perf_counter()
+    with Server(folder) as server:
+        painter, random = Painter(context, server.address), np.random.RandomState(0)
+        painter.page.get_by_text("512 × 512").wait_for()
+        while not painter.colour("picture", (256, 256))[3]:
+            pass
+        show(f"{label}: from the command to the image", [time.perf_counter() - started])
+        painter.page.evaluate(STOPWATCH)
+        for name in CLASSES[len(painter.classes()) :]:
+            painter.add_class(name)
+        saved = folder / "painted/masks/0.png"
+        while not saved.exists() or (np.array(Image.open(saved)) != 255).sum() < PAINTED:
+            draw(painter, truth, random)
+            painter.page.get_by_text("All saved").wait_for()
+        mask = np.array(Image.open(saved))
+        painter.settle()
+        show(f"{label}: a stroke", timed(painter, truth, random))
+        for _ in range(more_strokes):
+            draw(painter, truth, random)
+        if more_strokes:
+            show(f"{label}: after {more_strokes} more", timed(painter.settle(), truth, random))
+        print(f"| {label}: the server's peak memory, GB | {peak_memory(server):.2f} | |")
+    context.close()
+    return mask
+
+
+def main():
+    colour, truth = tissue()
+    grey = np.array(Image.fromarray(colour).convert("L"))
+    print(describe(torch.device("cpu")), "\n\n| Seconds | median | range |\n| --- | ---: | ---: |")
+    with tempfile.TemporaryDirectory() as temporary, chromium() as browser:
+        root = Path(temporary)
+        os.environ["SEGACIL_CACHE_DIR"] = str(root / "cache")
+        for label, image in (("grey", grey), ("colour", colour)):
+            folder = filled(root / label, image, 1)
+            mask = session(browser, folder, label, truth, MANY_STROKES * (label == "grey"))
+            show(f"{label}: the forest", forest(image, mask))
+        session(browser, filled(root / "many", grey, MANY_IMAGES), "1,000 grey", truth)
+        folder = filled(root / "masked", grey, MANY_IMAGES, truth)
+        session(browser, folder, "1,000 grey, with masks", truth)
+
+
+main()

@@ -1,0 +1,251 @@
+"""What the server does with its folder, with no browser."""
+
+import itertools
+import json
+import shutil
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import tifffile
+import torch
+from PIL import Image
+
+import segacil_ext as sx
+from segacil_ext.cli import output
+from segacil_ext.cli.paint import commands
+from segacil_ext.data.images import find_images
+from segacil_ext.paint import messages
+from segacil_ext.paint.workspace import Wording, open_workspace
+from segacil_ext.settings import MaskSettings, PaintSettings
+from tests import folders
+from tests.paint.conftest import mask_of, run_commands, stripes
+from tests.support import ROOT, head_of, same, shared, sums
+
+KEYS = map(str, itertools.count())
+
+
+@contextmanager
+def opened(folder, **settings):
+    settings = PaintSettings(**({} if "model" in settings else {"encoder": "none"}) | settings)
+    wording = Wording(commands, output.explained)
+    with open_workspace(folder, settings, torch.device("cpu"), wording) as workspace:
+        yield workspace
+
+
+def edit(workspace, kind, **fields):
+    workspace.edit(
+        messages.EDIT.validate_json(json.dumps({"kind": kind, "key": next(KEYS), **fields}))
+    )
+
+
+def stroke(workspace, label, x, image=0, size=7):
+    edit(workspace, "stroke", image=image, label=label, size=size, points=[[x, 4], [x + 3, 40]])
+
+
+def until(workspace, ended):
+    deadline = time.monotonic() + 180
+    while not ended(state := workspace.describe()):
+        assert time.monotonic() < deadline, state
+        time.sleep(0.02)
+    return state
+
+
+def settled(workspace, image=0):
+    workspace.look(messages.Look(image=image, box=((0, 0), (100, 100))))
+    busy = "loading", "following", "unread", "unlearned"
+    return until(workspace, lambda state: not any(map(state.get, busy)))
+
+
+def exported(workspace, masks=False):
+    workspace.export(messages.Export(masks=masks))
+    state = until(workspace, lambda state: state["export"]["status"] != "running")["export"]
+    assert (state["status"], state["problems"]) == ("done", [])
+    return sx.Segmenter.load(f"{state['folder']}/model.safetensors")
+
+
+def assert_all_three_agree(workspace, tmp_path):
+    """The preview, the export and the shown command. The preview numbers classes in its own way."""
+    state, model = settled(workspace), exported(workspace, masks=True)
+    assert state["problems"] == []
+    assert same(sums(head_of(run_commands(state["command"], tmp_path))), sums(model.head))
+    live = workspace.follower.draft.head
+    assert live.gram.equal(model.head.gram)
+    columns = (sorted(head.cross.T[head.counts > 0].tolist()) for head in (live, model.head))
+    assert next(columns) == next(columns)
+    return model
+
+
+def test_the_sums_are_those_of_the_folder_whatever_happened_on_the_way(images, tmp_path):
+    random = np.random.RandomState(0)
+    with opened(images) as workspace:
+        for name in ("car", "tree", "sign", "-x 'quoted'"):
+            edit(workspace, "add", name=name)
+        for turn in range(30):
+            label, image = int(random.choice([0, 1, 2, 3, 4, 255])), int(random.randint(3))
+            stroke(workspace, label, int(random.randint(96)), image, int(random.choice([3, 9, 60])))
+            for kind in ["undo", "undo", "redo"][: random.randint(4)] * (turn > 5):
+                edit(workspace, kind)
+            if turn % 6 == 0:
+                settled(workspace, image)
+        edit(workspace, "join", label=1, target=3)
+        edit(workspace, "join", label=2, target=255)
+        stroke(workspace, 4, 20)
+        model = assert_all_three_agree(workspace, tmp_path)
+    assert model.class_names == ["background", "sign", "-x 'quoted'"]
+    assert model.colours[0] == (0x4C, 0x8D, 0xFF)
+
+
+@pytest.mark.parametrize("features", ["pixels", "cells"])
+def test_a_model_that_knows_the_images_counts_each_once(features, tmp_path, hub):
+    old = folders.write(tmp_path / "old", ["car", "tree", "sign"])
+    model = sx.Segmenter(sx.load_encoder("dinov2_small"), features=features)
+    model.head = sx.AnalyticHead(model.head.in_features, 128)
+    model.learn(old)
+    model.save(path := tmp_path / "model.safetensors")
+    with opened(old / "images", model=path) as workspace:
+        stroke(workspace, 1, 20)
+        edit(workspace, "undo")
+        assert same(sums(exported(workspace).head), sums(model.head))
+
+        for label, name in ((1, "other"), (2, "car"), (1, "tree")):  # they swap names
+            edit(workspace, "change", label=label, name=name)
+        edit(workspace, "add", name="new")
+        edit(workspace, "join", label=3, target=4)
+        edit(workspace, "join", label=4, target=2)
+        stroke(workspace, 2, 20, size=15)
+        stroke(workspace, 255, 40, image=1, size=15)
+        assert assert_all_three_agree(workspace, tmp_path).class_names == [
+            "background",
+            "tree",
+            "car",
+        ]
+
+
+@pytest.mark.parametrize("bands", [1, 3, 5])
+def test_a_deep_stack_is_painted_slice_by_slice(bands, tmp_path):
+    (folder := tmp_path / "stack").mkdir()
+    looks = [np.resize(stripes("background", "car", seed=n).T, (bands, 96, 64)) for n in range(6)]
+    stack = (
+        np.stack(looks).astype(np.uint16) * np.arange(1, bands + 1, dtype=np.uint16)[:, None, None]
+    )
+    stack[0] *= 3  # it is not painted, and still decides the range
+    tifffile.imwrite(folder / "s.tif", stack, imagej=True, metadata={"axes": "ZCYX"})
+    with opened(folder) as workspace:
+        assert [item.name for item in workspace.items] == [f"s.tif[{n}]" for n in range(1, 7)]
+        settled(workspace)
+        edit(workspace, "add", name="car")
+        stroke(workspace, 0, 10, image=1)
+        stroke(workspace, 1, 50, image=4)
+        assert_all_three_agree(workspace, tmp_path)
+    assert tifffile.imread(folder / "painted/export-1/masks/s.tif").shape == (6, 96, 64)
+
+
+def test_every_layout_comes_with_its_labels(tmp_path):
+    checked = 0
+    for case in sorted(shared("cases").glob("*/data")):
+        try:
+            survey = sx.open_folder(case, "train").survey()
+        except ValueError:
+            continue
+        with opened(case, labels=tmp_path / case.parent.name) as workspace:
+            state = until(workspace, lambda state: not state["unread"])
+            pictures = {item.original for item in workspace.items}
+        assert not pictures & {s.annotation for s in survey.readings if not s.embedded}, case
+        assert state["problems"] == []
+        assert folders.digest(tmp_path / case.parent.name) == survey.digest, case
+        checked += 1
+    assert checked > 15
+
+
+def test_a_copied_mask_follows_the_users_until_it_is_painted_on(tmp_path):
+    folder = folders.write(tmp_path / "set", ["car"], range(2))
+    with opened(folder) as workspace:
+        stroke(workspace, 1, 20)
+        settled(workspace)
+    painted = mask_of(folder, 0)
+    folders.rewrite(folder / "masks", lambda mask: 1 - mask)
+    with opened(folder) as workspace:
+        settled(workspace)
+    assert np.array_equal(mask_of(folder, 0), painted)
+    assert np.array_equal(mask_of(folder, 1), Image.open(folder / "masks/1.png"))
+
+
+def test_how_masks_are_read_is_remembered(tmp_path):
+    folder = folders.write(tmp_path / "set", ["car"], range(2), ids=[200])
+    with pytest.raises(ValueError, match="holds the id 200"), opened(folder):
+        pass
+    for masks in (MaskSettings(threshold=100), MaskSettings()):
+        with opened(folder, masks=masks) as workspace:
+            assert settled(workspace)["classes"][1]["pixels"] > 0
+
+
+def test_strokes_outlive_their_image_and_stay_out_of_other_commands(images):
+    shutil.copy(images / "a.png", images / "A.jpg")
+    with opened(images) as workspace:
+        for item in workspace.items[:2]:
+            stroke(workspace, 0, 10 + 20 * item.id, item.id)
+    assert len(list((images / "painted/masks").iterdir())) == 2
+    assert len(find_images(images)) == 4
+    (images / "a.png").unlink()
+    with opened(images) as workspace:
+        assert len(settled(workspace)["labelled"]) == 2
+
+
+def test_masks_of_background_alone_are_not_read_as_a_white_object(images):
+    with opened(images) as workspace:
+        edit(workspace, "add", name="car")
+        stroke(workspace, 0, 10)
+    assert folders.inspected(images / "painted")[0].totals()["pixels"].keys() == {"background"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["# note", "a # b", "unlabelled", "__ignore__", "a\nb", "car,", '"x"', "name", "3 cars", " "],
+)
+def test_a_class_name_reads_back_or_is_refused(name, images):
+    with opened(images) as workspace:
+        edit(workspace, "add", name="tree")
+        stroke(workspace, 1, 10)
+        try:
+            edit(workspace, "add", name=name)
+        except ValueError:
+            expected = ["background", "tree"]
+        else:
+            expected = ["background", "tree", name]
+        assert [one["name"] for one in workspace.describe()["classes"]] == expected
+    assert folders.inspected(images / "painted")[0].dataset.classes.names == expected
+
+
+def test_a_broken_image_is_reported_and_the_rest_go_on(images):
+    with opened(images) as workspace:
+        stroke(workspace, 0, 10, image=1)
+    (images / "painted/images/b.png").write_bytes(b"no picture")
+    with opened(images) as workspace:
+        stroke(workspace, 0, 10)
+        (problem,) = settled(workspace)["problems"]
+        assert "b.png is truncated" in problem
+        assert workspace.follower.draft.head.counts.sum() > 0
+
+
+def test_a_folder_is_not_shared_or_taken_from_its_owner(images, tmp_path):
+    with opened(images), pytest.raises(OSError, match="another segacil paint"), opened(images):
+        pass
+    theirs = folders.write(tmp_path / "theirs", ["car"])
+    with pytest.raises(FileExistsError, match="holds other files"), opened(images, labels=theirs):
+        pass
+
+
+def test_a_folder_of_format_version_1_opens_and_goes_on(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/formats/paint-1", tmp_path / "old")
+    with opened(folder, encoder=None) as workspace:
+        state = settled(workspace)
+        assert [(c["id"], c["name"], c["colour"]) for c in state["classes"]] == [
+            (0, "background", "#4c8dff"),
+            (2, "tree", "#123456"),
+        ]
+        assert workspace.follower.overlay.mask[12, [4, 20]].tolist() == [0, 2]
+        edit(workspace, "add", name="car")
+        stroke(workspace, 1, 12, size=3)
+        assert exported(workspace).class_names == ["background", "car", "tree"]
