@@ -4,32 +4,44 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 CUDA_TOOLS := $(VENV)/.cuda-tools
+PAGE_TOOLS := node_modules/.installed
 NATIVE := $(shell find csrc -type f)
 FORMATTED := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo test lint format emulators bench bench-memory bench-drift accuracy fields
+.PHONY: demo test lint format programs docs tutorials
+.PHONY: bench bench-memory bench-drift bench-paint accuracy fields
 .PHONY: cuda-mutants cuda-registers gpu-check
 
 demo: $(INSTALLED)
 	$(BIN)/segacil demo
 
-test: lint emulators $(CUDA_TOOLS)
+test: programs lint docs $(CUDA_TOOLS)
 	$(BIN)/pytest
 
-lint: $(INSTALLED)
+lint: $(INSTALLED) $(PAGE_TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(FORMATTED)
 	$(BIN)/lint-imports
+	npx biome ci --error-on-warnings
+	npx tsc
 
-format: $(INSTALLED)
+format: $(INSTALLED) $(PAGE_TOOLS)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 	$(BIN)/clang-format -i $(FORMATTED)
+	npx biome check --write
+	$(BIN)/python -m tests.manual.reference > docs/commands.md
 
-emulators:
-	tests/ops/emulation/install.sh
+programs:
+	tests/install.sh
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
+
+tutorials:
+	tests/manual/from_packages.sh $(PYTHON)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.speed
@@ -40,8 +52,12 @@ bench-memory: $(INSTALLED)
 bench-drift: $(INSTALLED)
 	$(BIN)/pytest -qs benchmarks/test_drift.py
 
+bench-paint: $(INSTALLED) programs
+	$(BIN)/python -m benchmarks.paint
+
 accuracy: $(INSTALLED)
-	$(BIN)/python -m benchmarks.accuracy --data "$(or $(DATA),$(error give DATA=the VOC folder))"
+	$(BIN)/python -m benchmarks.accuracy --data "$(or $(DATA),$(error give DATA=the VOC folder))" \
+		$(if $(STREETS),--streets "$(STREETS)")
 
 fields: $(INSTALLED)
 	$(BIN)/python -m benchmarks.fields "$(or $(DATA),$(error give DATA=a folder of labelled sets))"
@@ -67,4 +83,8 @@ $(INSTALLED): pyproject.toml setup.py $(NATIVE) | $(BIN)/pip
 
 $(CUDA_TOOLS): tests/cuda/requirements.txt | $(BIN)/pip
 	$(BIN)/pip install --no-deps --requirement $<
+	touch $@
+
+$(PAGE_TOOLS): package-lock.json | programs
+	npm ci --no-audit --no-fund
 	touch $@

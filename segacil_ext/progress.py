@@ -14,6 +14,7 @@ R = TypeVar("R")
 _FEWEST_THREADS, _MOST_THREADS = 2, 8  # each holds an image, which may be large
 
 _follower: ContextVar[Callable[[float], None] | None] = ContextVar("follower", default=None)
+_waiter: ContextVar[Callable[[], object] | None] = ContextVar("waiter", default=None)
 
 
 class Progress:
@@ -51,6 +52,22 @@ def in_parts(parts: Collection[T]) -> Iterator[T]:
         yield part
         if follower := _follower.get():
             follower(done / len(parts))
+
+
+@contextmanager
+def giving_way(wait: Callable[[], object]) -> Iterator[None]:
+    """Has this thread call `wait` at each `give_way`, to leave the cores to more urgent work."""
+    token = _waiter.set(wait)
+    try:
+        yield
+    finally:
+        _waiter.reset(token)
+
+
+def give_way() -> None:
+    """Between two pieces of long work, where no lock is held that another thread may need."""
+    if wait := _waiter.get():
+        wait()
 
 
 def ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

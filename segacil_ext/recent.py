@@ -32,6 +32,10 @@ class Recent(Generic[V]):
                 total -= self._size(self._kept.popitem(last=False)[1])
         return value
 
+    def discard(self, key: Hashable) -> None:
+        with self._lock:
+            self._kept.pop(key, None)
+
     def clear(self) -> None:
         with self._lock:
             self._kept.clear()

@@ -87,6 +87,7 @@ class ModelSettings:
     ledger: bool = True
     features: str = "cells"
     scale: float | None = None  # None: pixels at the image's own size, or cells of it whole
+    propagate: bool = True
 
     def __post_init__(self) -> None:
         choice("features", self.features, FEATURES)
@@ -94,7 +95,7 @@ class ModelSettings:
             vars(self)["scale"] = real("scale", self.scale, _LARGEST_SCALE, positive=True)
         elif self.features == "pixels":
             vars(self)["scale"] = 1.0
-        for name in ("pseudo_labels", "calibrate", "refine", "revisit", "ledger"):
+        for name in ("pseudo_labels", "calibrate", "refine", "revisit", "ledger", "propagate"):
             if not isinstance(value := getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, not {value!r}")
         if self.revisit and not self.ledger:
@@ -291,6 +292,13 @@ class PaintSettings:
 
 
 LEARN_ENCODER = "dinov2_small"  # `learn` starts with one that needs no training
+
+
+def is_encoder_name(name: object) -> bool:
+    """Or else it is a path."""
+    prefixed = isinstance(name, str) and name.startswith(("timm:", "hf:"))
+    return prefixed or name in ("dinov2_small", "dinov2_base", NO_ENCODER)
+
 
 # Where the head's defaults differ for a kind of row. Neighbouring pixels are nearly the same row,
 # so there are far fewer independent ones than it seems, and gamma must be large.

@@ -50,3 +50,15 @@ sys.exit(pytest.main(["--collect-only", *sys.argv[1:]]))
         "-c", code, *files, cwd=ROOT, env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     )
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_dinov2_needs_neither_transformers_nor_timm_and_others_name_their_extra(hub):
+    code = """
+import sys; sys.modules.update(transformers=None, timm=None)
+import segacil_ext as sx
+print(sx.load_encoder("dinov2_small").name)
+sx.load_encoder("timm:resnet18")
+"""
+    result = python("-c", code)
+    assert result.stdout == "dinov2_small\n"
+    assert "pip install '.[timm]'" in result.stderr

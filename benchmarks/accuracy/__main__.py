@@ -1,84 +1,79 @@
 """Prints the tables of docs/results.md. Started again, it does only the runs that are missing."""
 
-import hashlib
-import json
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from statistics import fmean, stdev
+from typing import Annotated
 
 import typer
 
 from benchmarks.accuracy import few_images
-from benchmarks.accuracy.finetuning import FineTunedHead
 from benchmarks.accuracy.tables import TABLES, TRAINED, Row, Table
-from segacil_ext.cli.output import ConsoleProgress, percentage
-from segacil_ext.data.layouts.voc import find_root
-from segacil_ext.data.text import read_lines
+from segacil_ext.cli.output import ConsoleProgress
+from segacil_ext.data.text import read_json
 from segacil_ext.experiment.folder import RunFolder
 from segacil_ext.experiment.run import Run
-from segacil_ext.files.container import raw_bytes
-from segacil_ext.segmenter.storage import FORMAT
 from segacil_ext.settings import Resources, run_settings
 from segacil_ext.team import Team
 
 FEW_IMAGES = "few_images"
 
 
-def held_out(data: Path, folder: Path) -> Path:
-    """A VOC folder whose val split is every third of the training images."""
-    root = (find_root(data) or data).resolve()
-    stems = read_lines(root / "ImageSets/Segmentation/train.txt")
-    lists = folder / "ImageSets/Segmentation"
-    lists.mkdir(parents=True, exist_ok=True)
-    (lists / "val.txt").write_text("\n".join(stems[2::3]))
-    (lists / "train.txt").write_text("\n".join(s for n, s in enumerate(stems) if n % 3 != 2))
-    for name in ("JPEGImages", "SegmentationClass", "class_names.txt"):
-        (folder / name).unlink(missing_ok=True)
-        (folder / name).symlink_to(root / name)
-    return folder
+def folder_of(row: Row, repeat: int, out: Path) -> RunFolder:
+    return RunFolder(out / "-".join([*re.findall(r"[\w.]+", row.label), str(repeat)]))
 
 
-def folder_of(row: Row, out: Path) -> RunFolder:
-    return RunFolder(out / "-".join(re.findall(r"[\w.]+", row.label)))
-
-
-def measure(table: Table, row: Row, data: Path, out: Path) -> dict[str, Any]:
-    """The last step's scores, and hashes in place of the model, which is large."""
-    folder = folder_of(row, out)
-    summary = folder.root / "summary.json"
-    if not summary.exists():
-        flags = table.flags | row.flags
+def last_step(table: Table, row: Row, repeat: int, data: Path, out: Path) -> dict:
+    """The model is large, and is deleted."""
+    folder = folder_of(row, repeat, out)
+    if not (folder.results.exists() and read_json(folder.results).get("finished")):
+        flags = table.flags | row.flags | row.repeats[repeat]
         if flags["encoder"] == TRAINED:
-            flags["encoder"] = str(folder_of(table.rows[0], out).encoder)
-        if row.fine_tuning:
-            flags["head_kind"] = FineTunedHead.kind
-        job = Run(data, folder.root, run_settings(**flags), Resources(), ConsoleProgress(), Team())
-        miou = job.execute()["steps"][-1]["miou"]
-        with FORMAT.open(folder.model) as contents:
-            head = contents.part("head").tensors
-        digest = hashlib.sha256(b"".join(raw_bytes(head[name]) for name in sorted(head)))
-        summary.write_text(json.dumps({"miou": miou, "head": digest.hexdigest()[:8]}))
+            flags["encoder"] = str(folder_of(table.rows[0], 0, out).encoder)
+        settings = run_settings(**flags, score_steps=False)
+        Run(data, folder.root, settings, Resources(), ConsoleProgress(), Team()).execute()
         folder.model.unlink()
-    return json.loads(summary.read_text())
+    return read_json(folder.results)["steps"][-1]
+
+
+def spread(values: list[float | None], sign: str = "") -> str:
+    if None in values:
+        return "-"
+    return f"{fmean(values):{sign}.1f}" + (f" ± {stdev(values):.1f}" if values[1:] else "")
+
+
+def print_table(name: str, table: Table, data: Path, out: Path) -> None:
+    last = "against the first row | runs that are better" if table.paired else "standard error"
+    print(f"\n| {name} | runs | old | new | all | {last} |")
+    print("| --- |" + " ---: |" * (5 + table.paired))
+    first = None
+    for row in table.rows:
+        steps = [last_step(table, row, n, data, out) for n in range(len(row.repeats))]
+        cells = [spread([step["miou"][group] for step in steps]) for group in ("old", "new", "all")]
+        scores = [step["miou"]["all"] for step in steps]
+        first = first or scores
+        if table.paired:
+            gains = [own - other for own, other in zip(scores, first, strict=True)]
+            better = str(sum(gain > 0 for gain in gains))
+            cells += ["", ""] if scores is first else [spread(gains, "+"), better]
+        else:
+            cells.append(f"{fmean(step['miou_error'] for step in steps):.1f}")
+        print(f"| {row.label} | {len(steps)} | {' | '.join(cells)} |", flush=True)
 
 
 def main(
     data: Annotated[Path, typer.Option(help="Pascal VOC, or a sample of it.")],
+    streets: Annotated[Path | None, typer.Option(help="CamVid, or a sample of it.")] = None,
     out: Path = Path("runs/accuracy"),
     only: Annotated[list[str] | None, typer.Option(help=", ".join([*TABLES, FEW_IMAGES]))] = None,
 ) -> None:
-    split = held_out(data, out / "held-out/VOC2012")
     for name in only or [*TABLES, FEW_IMAGES]:
         if name == FEW_IMAGES:
-            few_images.print_table(split)
-            continue
-        table = TABLES[name]
-        source = split if table.held_out else data
-        results = [measure(table, row, source, out / name) for row in table.rows]
-        print(f"\n| {table.title} | old | new | all | head |\n| --- | ---: | ---: | ---: | --- |")
-        for row, result in zip(table.rows, results, strict=True):
-            scores = " | ".join(map(percentage, result["miou"].values()))
-            print(f"| {row.label} | {scores} | `{result['head']}` |", flush=True)
+            few_images.print_table(data)
+        elif source := streets if TABLES[name].on_streets else data:
+            print_table(name, TABLES[name], source, out / name)
+        else:
+            print(f"\n{name} is left out, since it needs --streets")
 
 
 typer.run(main)

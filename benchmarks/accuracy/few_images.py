@@ -11,7 +11,7 @@ from segacil_ext.data.protocol import ProtocolStep, plan
 from segacil_ext.encoders.cache import FeatureCache, default_folder
 from segacil_ext.experiment.splits import open_splits
 from segacil_ext.segmenter.metrics import Confusion
-from segacil_ext.settings import Resources
+from segacil_ext.settings import Resources, RunSettings
 from segacil_ext.team import Team
 
 
@@ -21,13 +21,13 @@ def teach(model: sx.Segmenter, step: ProtocolStep, samples: list[Sample]) -> Non
 
 
 def print_table(data: Path) -> None:
-    train, val = open_splits(data, ConsoleProgress(), Team(), download=False)
-    names, encoder = train.dataset.classes.names, sx.load_encoder("dinov2_small")
-    base = sx.Segmenter(encoder, sx.AnalyticHead(encoder.out_features), names)
+    splits = open_splits(data, RunSettings(fold=(3, 3)), ConsoleProgress(), Team())
+    train, val = splits.train, splits.val
+    names, encoder = train.dataset.classes.names, sx.load_encoder("dinov2_small", "int8")
+    base = sx.Segmenter(encoder, sx.AnalyticHead(encoder.out_features, 2048), names)
     base.cache = FeatureCache(encoder, default_folder(), int(Resources.cache_size * 1e9))
-    first, *later = plan("15-1", "overlap", len(names) - 1)
+    first, *later = plan("15-1", "overlap", range(1, len(names)))
     teach(base, first, [s for s, found in train.readings.items() if first.takes(found.classes)])
-    base.head.solve()
 
     print("\n| Class | 1 image: found | right | flooded | 2 images: found | right | flooded |")
     print("| --- |" + " ---: |" * 6)

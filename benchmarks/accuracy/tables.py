@@ -3,95 +3,87 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-TRAINED = "the encoder of the first DeepLab row"
-BASE_TRAINING = {
-    "encoder": "deeplabv3_resnet18",
-    "backbone_weights": "hf:timm/resnet18.a1_in1k",
-    "freeze_backbone": True,
-}
-FLOAT32 = {"encoder_precision": "float32"}  # `auto` depends on the machine
-INT8 = {"encoder_precision": "int8"}
-PAPERS_SCORES = {"balance": 0.0, "calibrate": False, "refine": False, "tau": 0.6}
+TRAINED = "the encoder of the table's first row"
+SMALL = {"encoder": "dinov2_small", "encoder_precision": "int8"}  # `auto` depends on the machine
+BASE = SMALL | {"encoder": "dinov2_base"}
+DEEPLAB = {"encoder": TRAINED, "encoder_precision": "float32"}
+PAPERS_HEAD = {"balance": 0.0, "calibrate": False, "refine": False, "tau": 0.6}
+
+SEEDS = [{"seed": seed} for seed in range(3)]
+FOLDS = [{"fold": (fold, 3)} for fold in (1, 2, 3)]
+FOLDS_AND_ORDERS = [fold | {"class_order": order} for fold in FOLDS for order in (None, 1, 2)]
 
 
 @dataclass(frozen=True)
 class Row:
     label: str
     flags: dict[str, Any] = field(default_factory=dict)
-    fine_tuning: bool = False
+    repeats: list[dict[str, Any]] = field(default_factory=lambda: [{}])
 
 
 @dataclass(frozen=True)
 class Table:
-    title: str
     flags: dict[str, Any]
     rows: list[Row]
-    held_out: bool = False  # scored on every third training image, and taught the rest
+    on_streets: bool = False
+    paired: bool = False  # each later row is also given as its difference from the first
 
 
-def _settings(*names: str) -> list[Row]:
-    return [Row(name, dict(zip(("setting", "task"), name.split(), strict=True))) for name in names]
+def _trained(depth: int) -> dict[str, Any]:
+    """With a frozen ImageNet backbone, and sizes that two cores can manage."""
+    sizes = {"output_stride": 16, "crop_size": 257, "batch_size": 8, "epochs": 20}
+    weights = {"backbone_weights": f"hf:timm/resnet{depth}.a1_in1k", "freeze_backbone": True}
+    return {"encoder": f"deeplabv3_resnet{depth}", **weights, **sizes}
 
 
-JOINT = Row("joint (the ceiling)", {"task": "joint"})
-OTHER_HEADS = [
-    Row("overlap 15-1, the paper's head in int8", PAPERS_SCORES),
-    Row("overlap 15-1, `--head dyson`", {"head_kind": "dyson"}),
-    Row("overlap 15-1, fine-tuning with pseudo-labels", {}, fine_tuning=True),
-    Row("overlap 15-1, fine-tuning (the floor)", {"pseudo_labels": False}, fine_tuning=True),
+WITH_AND_WITHOUT = [
+    Row("with pseudo-labels", {"pseudo_labels": True}, FOLDS_AND_ORDERS),
+    Row("without", {"pseudo_labels": False}, FOLDS_AND_ORDERS),
 ]
 
 TABLES = {
     "dinov2_small": Table(
-        "DINOv2-S",
-        {"encoder": "dinov2_small", **FLOAT32},
+        SMALL,
         [
-            JOINT,
-            *_settings("overlap 15-1", "overlap 10-1", "disjoint 15-1"),
-            Row("overlap 15-1, `--revisit`", {"revisit": True}),
-            Row("overlap 10-1, `--revisit`", {"revisit": True, "task": "10-1"}),
-            *OTHER_HEADS,
+            Row("overlap 15-1", {}, SEEDS),
+            Row("overlap 10-1", {"task": "10-1"}),
+            Row("all classes at once", {"task": "joint"}),
+            Row("overlap 15-1, the paper's head in int8", PAPERS_HEAD),
+            Row("overlap 15-1, DYSON", {"head_kind": "dyson"}),
+            Row("overlap 15-1, fine-tuning with pseudo-labels", {"head_kind": "finetune"}, SEEDS),
+            Row("overlap 15-1, fine-tuning", {"head_kind": "finetune", "pseudo_labels": False}),
         ],
     ),
-    "int8": Table(
-        "With the int8 encoder",
-        {"encoder": "dinov2_small", **INT8},
+    "dinov2_base": Table(BASE, [Row("overlap 15-1"), Row("overlap 10-1", {"task": "10-1"})]),
+    "resnet50": Table(
+        DEEPLAB,
         [
-            JOINT,
-            *_settings("overlap 15-1", "overlap 10-1", "disjoint 15-1"),
-            Row("DINOv2-B, overlap 15-1", {"encoder": "dinov2_base"}),
+            Row("overlap 15-1", _trained(50)),
+            Row("overlap 15-1, the paper's head", PAPERS_HEAD | {"precision": "float64"}),
         ],
     ),
-    "deeplab": Table(
-        "DeepLabv3, ResNet-18",
-        {"encoder": TRAINED, **FLOAT32},
+    "resnet18": Table(
+        DEEPLAB,
         [
-            Row("sequential 15-1", {"setting": "sequential", **BASE_TRAINING}),
-            *_settings("sequential 15-5", "disjoint 15-1", "overlap 15-1"),
-            JOINT,
-            Row("overlap 15-1, `--no-pseudo-labels`", {"pseudo_labels": False}),
-            Row("overlap 15-1, the paper's head", {**PAPERS_SCORES, "precision": "float64"}),
-            *OTHER_HEADS,
+            Row("sequential 15-1", {"setting": "sequential", **_trained(18)}),
+            Row("overlap 15-1"),
+            Row("overlap 15-1, no pseudo-labels", {"pseudo_labels": False}),
+            Row("overlap 15-1, the paper's head", PAPERS_HEAD | {"precision": "float64"}),
         ],
+    ),
+    "pseudo_labels": Table(SMALL | {"width": 2048}, WITH_AND_WITHOUT, paired=True),
+    "pseudo_labels_streets": Table(
+        SMALL | {"width": 2048, "task": "6-2"}, WITH_AND_WITHOUT, on_streets=True, paired=True
     ),
     "ablations": Table(
-        "Ablations",
-        {"encoder": "dinov2_small", "width": 2048, **FLOAT32},
+        SMALL | {"width": 2048},
         [
-            Row("`--width 2048`, as in the rows below"),
-            *(Row(f"`--width {width}`", {"width": width}) for width in (512, 4096, 8192)),
-            *(Row(f"`--gamma {gamma:g}`", {"gamma": gamma}) for gamma in (0.01, 100.0, 10000.0)),
-            *(Row(f"`--tau {tau}`", {"tau": tau}) for tau in (0.5, 0.6, 0.7)),
-            Row("`--no-pseudo-labels`", {"pseudo_labels": False}),
-            Row("`--balance 0`", {"balance": 0.0}),
-            Row("`--no-calibrate`", {"calibrate": False}),
-            Row("`--no-refine`", {"refine": False}),
-            Row("`--task 10-1`", {"task": "10-1"}),
-            Row("`--task 10-1 --no-pseudo-labels`", {"task": "10-1", "pseudo_labels": False}),
+            Row("the defaults, at width 2048", {}, FOLDS),
+            Row("`--no-propagate`", {"propagate": False}, FOLDS),
+            Row("`--no-refine`", {"refine": False}, FOLDS),
+            Row("`--no-calibrate`", {"calibrate": False}, FOLDS),
+            Row("`--balance 0`", {"balance": 0.0}, FOLDS),
         ],
-        held_out=True,
-    ),
-    "dinov2_base": Table(
-        "DINOv2-B", {"encoder": "dinov2_base", **FLOAT32}, [JOINT, *_settings("overlap 15-1")]
+        paired=True,
     ),
 }

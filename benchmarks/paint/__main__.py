@@ -20,11 +20,18 @@ CLASSES = "background", "cytoplasm", "nucleus"
 PAINTED, TIMED, MANY_IMAGES, MANY_STROKES = 10_000, 7, 1000, 100
 PAUSE = 1.5  # seconds in which a person looks, and the server turns to other images
 
-# From the button's release to the frame in which the whole prediction is drawn.
+# From the button's release to the frames that draw the first new prediction, and the full one.
 STOPWATCH = """() => {
-  addEventListener("pointerup", () => { window.released = performance.now(); window.took = null; }, true);
+  const marks = document.body.dataset;
+  let released, before;
+  addEventListener("pointerup", () => {
+    [released, before, window.took] = [performance.now(), marks.shown, []];
+  }, true);
   new MutationObserver(() => {
-    if (document.body.dataset.settled) window.took ??= performance.now() - window.released;
+    if (!window.took) return;
+    const seconds = (performance.now() - released) / 1000;
+    if (marks.shown && marks.shown !== before) window.took[0] ??= seconds;
+    if (marks.settled) window.took[1] ??= seconds;
   }).observe(document.body, { attributes: true });
 }"""
 
@@ -59,16 +66,17 @@ def draw(painter, truth, random):
     painter.drag((x, y), (x + 50, y))
 
 
-def timed(painter, truth, random):
+def timed(label, painter, truth, random):
     """Each stroke is undone, so that all start from the same mask."""
     times = []
     for _ in range(TIMED):
         time.sleep(PAUSE)
         draw(painter, truth, random)
-        times.append(painter.settle().page.evaluate("window.took") / 1000)
+        times.append(painter.settle().page.evaluate("window.took"))
         painter.press("Control+z")
         painter.settle()
-    return times
+    for picture, own in zip(("sketch", "full"), zip(*times, strict=True), strict=True):
+        show(f"{label}, {picture}", own)
 
 
 def forest(image, mask):
@@ -110,11 +118,11 @@ def session(browser, folder, label, truth, more_strokes=0):
             painter.page.get_by_text("All saved").wait_for()
         mask = np.array(Image.open(saved))
         painter.settle()
-        show(f"{label}: a stroke", timed(painter, truth, random))
+        timed(f"{label}: a stroke", painter, truth, random)
         for _ in range(more_strokes):
             draw(painter, truth, random)
         if more_strokes:
-            show(f"{label}: after {more_strokes} more", timed(painter.settle(), truth, random))
+            timed(f"{label}: after {more_strokes} more", painter.settle(), truth, random)
         print(f"| {label}: the server's peak memory, GB | {peak_memory(server):.2f} | |")
     context.close()
     return mask

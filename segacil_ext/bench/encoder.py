@@ -40,15 +40,19 @@ def encoding(device: torch.device, budget: float = 4) -> Section:
         cosine = cosine_similarity(work().double(), truth.double()).mean()
         return Case(name, work, len(images), ours, max(0, 1 - float(cosine)))
 
-    snapshot = hub.fetch(str(own.spec.repository), own.spec.revision)
-    known = {"config": snapshot.read(), "layout": "tokens", "prefix": 1}
-    known["stride"] = own.preprocessing.multiple
-    theirs = TransformersEncoder(replace(own.spec, architecture=known), snapshot).to(device)
-    cases = [case("transformers float32", partial(_batched, theirs, images))]
-    if "bfloat16" in variants:
-        halved = copy.deepcopy(theirs).bfloat16()
-        cases.append(case("transformers bfloat16", partial(_batched, halved, images.bfloat16())))
     notes = ["The error is 1 less the mean cosine to the float32 features, on a generated image"]
+    if find_spec("transformers"):
+        snapshot = hub.fetch(str(own.spec.repository), own.spec.revision)
+        known = {"config": snapshot.read(), "layout": "tokens", "prefix": 1}
+        known["stride"] = own.preprocessing.multiple
+        theirs = TransformersEncoder(replace(own.spec, architecture=known), snapshot).to(device)
+        cases = [case("transformers float32", partial(_batched, theirs, images))]
+        if "bfloat16" in variants:
+            halved = partial(_batched, copy.deepcopy(theirs).bfloat16(), images.bfloat16())
+            cases.append(case("transformers bfloat16", halved))
+    else:
+        cases = [case("torch float32", partial(_batched, own, images))]
+        notes.append("transformers is left out: the `transformers` extra is not installed")
     if device.type == "cpu" and all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         cases.append(case("onnxruntime, dynamic int8", _dynamic_int8(own, images)))
     elif device.type == "cpu":

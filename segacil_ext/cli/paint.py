@@ -50,7 +50,11 @@ def paint(
 
     from segacil_ext.paint.server import listen, serve
     from segacil_ext.paint.workspace import Wording, open_workspace
-    from segacil_ext.workflows.devices import choose_device
+
+    if device:  # a mistake is told now, at the price of loading torch
+        from segacil_ext.workflows.devices import choose_device
+
+        choose_device(device)
 
     def announce(address: str) -> None:
         output.show(address)
@@ -58,8 +62,8 @@ def paint(
         if browser:  # a browser in the terminal would not return
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    place, wording = choose_device(device), Wording(commands, output.explained)
-    with listen(port) as listener, open_workspace(folder, settings, place, wording) as workspace:
+    wording = Wording(commands, output.explained)
+    with listen(port) as listener, open_workspace(folder, settings, device, wording) as workspace:
         for message in workspace.findings.by_kind()["note"]:
             output.note(message)
         for message in workspace.findings.by_kind()["warning"]:

@@ -98,6 +98,9 @@ def run(
     refine: Annotated[
         bool | None, option(HEAD, "Move the scores' edges onto the image's.", "on")
     ] = None,
+    propagate: Annotated[
+        bool | None, option(HEAD, "Refine also shares scores among cells that are alike.", "on")
+    ] = None,
     pseudo_labels: Annotated[
         bool | None, option(HEAD, "Let the model label old classes.", "on")
     ] = None,
@@ -185,8 +188,15 @@ def run(
 
 def demo(
     out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("runs/demo"),
+    learn: Annotated[bool, typer.Option(help="Off only draws the shapes, in OUT/shapes.")] = True,
 ) -> None:
     """Learn drawn shapes step by step, and show that this equals learning them at once."""
+    if not learn:
+        from segacil_ext.data.shapes import draw_demo
+
+        output.show(f"Drew labelled shapes in {draw_demo(out)}")
+        return
+
     from segacil_ext.experiment.demo import run_demo
 
     comparison = run_demo(out, output.ConsoleProgress())

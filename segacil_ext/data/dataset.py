@@ -3,16 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from segacil_ext.data.classes import Classes
 from segacil_ext.data.images import read_picture
 from segacil_ext.data.intake import Intake
 from segacil_ext.data.picture import Picture, slice_name
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Labels = NDArray[np.uint8]
 
@@ -37,8 +39,10 @@ class Sample:
     def through(self, intake: Intake) -> "Sample":
         return replace(self, intake=intake)
 
-    def read(self) -> tuple[Tensor, Tensor]:
+    def read(self) -> "tuple[Tensor, Tensor]":
         """The (3, H, W) image, with any extra bands, and its (H, W) class ids, both uint8."""
+        import torch
+
         picture, mask = self.stored()
         return self.intake(picture), torch.from_numpy(mask)
 

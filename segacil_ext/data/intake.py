@@ -6,17 +6,17 @@ The same value is the same brightness in every image, so the range is chosen onc
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from segacil_ext.data.picture import Picture
 from segacil_ext.errors import about
-from segacil_ext.ops.blocks import spans
 from segacil_ext.settings import ImageSettings
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _SAMPLED, _BAND_PIXELS = 2**9, 2**20  # pixels along a side; that stand in floating point at a time
 _STRAY_SHARE = 1e-3  # of an image, that may be hot or dead pixels
@@ -60,18 +60,22 @@ class Intake:
         ranges = tuple(map(tuple, self.ranges))  # JSON gives lists
         vars(self).update(channels=tuple(self.channels), extras=tuple(self.extras), ranges=ranges)
 
-    def __call__(self, picture: Picture) -> Tensor:
+    def __call__(self, picture: Picture) -> "Tensor":
         """Uint8 (3 + extras, H, W)."""
+        return as_tensor(self.pixels(picture))
+
+    def pixels(self, picture: Picture) -> NDArray[np.uint8]:
+        """(H, W, 3 + extras)."""
         values, wanted = picture.values, [*self.channels, *self.extras]
         own = values.shape[2] if self.bands or values.shape[2] > 2 else 1
         if self.bands not in (0, 3 if own == 1 else own):
             raise ValueError(f"{picture.name} has {own} bands, but the model reads {self.bands}")
         if values.dtype == np.uint8 and wanted == list(range(own)):
-            return torch.from_numpy(np.ascontiguousarray(values)).movedim(-1, 0)
+            return np.ascontiguousarray(values)
         image = np.empty((*values.shape[:2], len(wanted)), np.uint8)
         for place, band in enumerate(wanted):
             self._scale(values[..., band if own > 1 else 0], band, image[..., place], picture.name)
-        return torch.from_numpy(image).movedim(-1, 0)
+        return image
 
     def extended(self, seen: Sequence[Levels], asked: ImageSettings, *, all_bands: bool) -> Self:
         """With what is still open chosen to suit those images. No bands is open."""
@@ -123,7 +127,8 @@ class Intake:
         if not self.ranges and not 0 <= values.min() <= values.max() <= high:
             message = f"{name}: its values are not from 0 to {high}, and the model has no range"
             raise about(ValueError(message), "range")
-        for rows in spans(len(values), _BAND_PIXELS // values.shape[1] + 1):
+        lines = _BAND_PIXELS // values.shape[1] + 1
+        for rows in (slice(first, first + lines) for first in range(0, len(values), lines)):
             levels = (values[rows] - np.float64(low)).astype(np.float32) * np.float32(
                 255 / (high - low)
             )
@@ -136,6 +141,12 @@ class Intake:
                 f"{low:g} to {high:g} that the model reads as black to white"
             )
             warnings.warn(about(UserWarning(message), "range"), stacklevel=1)
+
+
+def as_tensor(pixels: NDArray[np.uint8]) -> "Tensor":
+    import torch
+
+    return torch.from_numpy(pixels).movedim(-1, 0)
 
 
 def _white(values: NDArray[Any]) -> float:

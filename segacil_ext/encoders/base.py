@@ -25,6 +25,7 @@ class Encoder(nn.Module):
 
     has_int8: ClassVar[bool] = False
     sound_in_bfloat16: ClassVar[bool] = False  # or else `auto` has to try it
+    groups_objects: ClassVar[bool] = False  # by its cells' cosines, as propagation needs
 
     def __init__(self, spec: EncoderSpec, snapshot: Snapshot | None = None) -> None:
         super().__init__()

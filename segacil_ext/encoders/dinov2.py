@@ -43,7 +43,7 @@ def is_plain_dinov2(config: Mapping[str, Any]) -> bool:
 
 
 class DinoV2(Encoder):
-    has_int8 = sound_in_bfloat16 = True
+    has_int8 = sound_in_bfloat16 = groups_objects = True
 
     def __init__(self, spec: EncoderSpec, snapshot: Snapshot | None = None) -> None:
         super().__init__(spec)

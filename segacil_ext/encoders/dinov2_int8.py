@@ -22,6 +22,7 @@ from segacil_ext.ops.transformer import (
     pack,
     unbundled,
 )
+from segacil_ext.progress import give_way
 
 # Of float64's 53 bits. A pixel has 19 below 8, and a patch's sum adds 10. Each of the two cubic
 # blends has 13 for its shares and 1 for their overshoot.
@@ -72,6 +73,7 @@ class Int8Network:
         x, count = bundled(tokens), tokens.shape[1]
         room = self._blocks[0].room(x)
         for block in self._blocks:
+            give_way()
             block.update(x, count, *room)
         return unbundled(normalise(x, self._norm), count)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from segacil_ext.encoders.foreign import ForeignEncoder
 from segacil_ext.encoders.hub import Snapshot
 from segacil_ext.encoders.spec import EncoderSpec
+from segacil_ext.extras import require
 
 # How vision transformers, and how Swin, are asked to take any size. The rest know neither.
 _ANY_SIZE = {"dynamic_img_size": True}, {"strict_img_size": False}
@@ -18,6 +19,7 @@ def repository_of(name: str) -> str:
     """A name with no tag, such as resnet50, stands for timm's default weights."""
     if "/" in name or "." in name:
         return name if "/" in name else f"timm/{name}"
+    _require_timm()
     import timm
 
     weights = timm.get_pretrained_cfg(name)
@@ -29,6 +31,7 @@ def repository_of(name: str) -> str:
 class TimmEncoder(ForeignEncoder):
     def __init__(self, spec: EncoderSpec, snapshot: Snapshot | None = None) -> None:
         super().__init__(spec)
+        _require_timm()
         import timm
 
         known = spec.architecture
@@ -75,3 +78,7 @@ def _build(entry: Any, arguments: dict[str, Any]) -> Any:
         with suppress(TypeError):
             return entry(**arguments | any_size)
     return entry(**arguments)
+
+
+def _require_timm() -> None:
+    require("timm", "timm", "an encoder from timm")

@@ -11,6 +11,7 @@ from torch import Tensor
 from segacil_ext.encoders.foreign import ForeignEncoder
 from segacil_ext.encoders.hub import Snapshot
 from segacil_ext.encoders.spec import EncoderSpec
+from segacil_ext.extras import require
 
 # A configuration can name code to fetch: a model's own, or a kernel for attention.
 _CODE = "auto_map", "custom_pipelines", "quantization_config", "implementation"
@@ -45,6 +46,7 @@ class TransformersEncoder(ForeignEncoder):
         return output
 
     def _load(self, snapshot: Snapshot | None) -> Any:
+        require("transformers", "transformers", f"the encoder {self.name}")
         from transformers import CONFIG_MAPPING, AutoModel
 
         values = _without_code(self.spec.architecture["config"])

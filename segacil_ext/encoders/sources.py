@@ -45,12 +45,6 @@ NAMED = {
 }
 
 
-def is_name(name: object) -> bool:
-    """Or else it is a path."""
-    prefixed = isinstance(name, str) and name.startswith(("timm:", "hf:"))
-    return prefixed or name in (*NAMED, NO_ENCODER)
-
-
 def from_name(name: str) -> Encoder:
     """For a new model: a named encoder's pinned revision, or any other's newest."""
     if name == NO_ENCODER:

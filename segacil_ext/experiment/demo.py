@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from segacil_ext.data.shapes import draw_shapes
+from segacil_ext.data.shapes import draw_demo
 from segacil_ext.experiment.folder import RunFolder
 from segacil_ext.experiment.results import Json
 from segacil_ext.experiment.run import Run
@@ -36,9 +36,7 @@ class Comparison:
 
 
 def run_demo(out: Path, progress: Progress) -> Comparison:
-    data = out / "shapes"
-    progress.note(f"Drawing shapes in {data}")
-    draw_shapes(data, train=160, val=40, size=96)
+    progress.note(f"Drew shapes in {(data := draw_demo(out))}")
     resources = Resources(cache_dir=out / "cache")
     folders = RunFolder(out / "steps"), RunFolder(out / "joint")
 

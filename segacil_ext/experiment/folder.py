@@ -39,13 +39,14 @@ class RunFolder:
     def write_results(self, results: Json) -> None:
         write_file(self.results, (json.dumps(results, indent=2, allow_nan=False) + "\n").encode())
 
-    def encoder_precision(self) -> str | None:
-        """That of the run that has begun here, if one has."""
+    def begun(self) -> Json:
+        """The config of the run that has begun here, if one has."""
         with suppress(OSError, ValueError, LookupError, TypeError):
             if self._work():
-                config = BEFORE_THEY_WERE_SETTINGS | json.loads(self.results.read_bytes())["config"]
-                return str(config["encoder_precision"])
-        return None
+                return BEFORE_THEY_WERE_SETTINGS | dict(
+                    json.loads(self.results.read_bytes())["config"]
+                )
+        return {}
 
     def _work(self) -> list[Path]:
         return [path for path in (self.model, self.encoder, self.checkpoint) if path.exists()]

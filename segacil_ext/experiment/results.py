@@ -19,6 +19,7 @@ BEFORE_THEY_WERE_SETTINGS = {
     "score_background": True,
     "future_classes": "ignore",
     "score_steps": True,
+    "propagate": False,
 }
 
 

@@ -30,6 +30,7 @@ from segacil_ext.fit import fit_step
 from segacil_ext.head.base import Head
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter
+from segacil_ext.segmenter.decoder import propagates
 from segacil_ext.segmenter.heads import HEADS
 from segacil_ext.segmenter.storage import encoder_for
 from segacil_ext.settings import Resources, RunSettings, choice
@@ -62,6 +63,10 @@ class Run:
         if settings.model.revisit and not self.head_type.has_sums:
             raise ValueError("revisit needs the analytic head, whose sums can be relabelled")
         self.given_encoder, self._precision = self._choose_encoder()
+        # What takes effect is recorded, and a run that began without propagation goes on so.
+        propagate = propagates(self.given_encoder, settings.model)
+        propagate &= bool(self._folder.begun().get("propagate", True))
+        self._settings = settings = settings.updated({"propagate": propagate})
         features = self.given_encoder.out_features if self.given_encoder else FEATURES
         self._new_head(features).to(self._device)  # fail now if it cannot fit
 
@@ -99,7 +104,7 @@ class Run:
         """The encoder, unless it has yet to be trained, and its precision."""
         name, wanted = self._settings.encoder, self._settings.encoder_precision
         if wanted == "auto":  # a run that is resumed goes on as it began
-            wanted = self._folder.encoder_precision() or wanted
+            wanted = str(self._folder.begun().get("encoder_precision", wanted))
         if name in BACKBONES:
             chosen = precision.fastest(DeepLab, self._device) if wanted == "auto" else wanted
             DeepLab.check_precision(name, chosen)

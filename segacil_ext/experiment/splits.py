@@ -101,7 +101,8 @@ def _renumbered(survey: Survey, names: Sequence[str]) -> Survey:
     for label, name in enumerate(classes.names):
         if name_key(name) not in known and survey.pixels(label):
             raise ValueError(
-                f"the train and val splits list different classes: only {classes.source} has {name!r}"
+                f"the train and val splits list different classes: only {classes.source} has "
+                f"{name!r}"
             )
         table[label] = known.get(name_key(name), VOID)
 

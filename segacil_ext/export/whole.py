@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from segacil_ext.encoders.preprocessing import THINNEST
 from segacil_ext.export.assembly import Assembly, exported
-from segacil_ext.segmenter import Segmenter, refinement
+from segacil_ext.segmenter import Segmenter, propagation, refinement
 
 # `Preprocessing`, in ONNX's own text form.
 _SCALING = """
@@ -60,12 +60,16 @@ class _Scores(nn.Module):
     def __init__(self, model: Segmenter) -> None:
         super().__init__()
         decoder = model.decoder()
-        self.encoder, self.refine = model.encoder, decoder.refine
+        self.encoder, self.refine, self.propagate = model.encoder, decoder.refine, decoder.propagate
         self.head = model.head.without_sums().traceable(decoder.factors)
 
     def forward(self, seen: Tensor) -> Tensor:
         features = self.encoder(seen)[0]
-        scores: Tensor = self.head(features.flatten(1).T).T.reshape(-1, *features.shape[1:])
+        scores: Tensor = self.head(rows := features.flatten(1).T)
+        if self.propagate:
+            few = torch.full((), rows.shape[0]) <= propagation.MOST_CELLS
+            scores = propagation.propagate(scores, rows).where(few, scores)
+        scores = scores.T.reshape(-1, *features.shape[1:])
         return refinement.refine_whole(scores, seen[0]) if self.refine else scores
 
 

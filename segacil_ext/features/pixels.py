@@ -128,6 +128,11 @@ class _PixelBlock(Block):
         rows[:, size : size + len(filters)] = filters.T.float() * FILTER_UNIT
         return rows
 
+    def thinned(self, step: int) -> Block:
+        down, across = (torch.arange(0, n, step, device=self.device) for n in self.size)
+        filters = self.filters[:, ::step, ::step].contiguous()
+        return _PixelBlock(self.cells, filters, self.down[down], self.across[across], self.stride)
+
     def fused_scores(self, projection: Tensor, weight: Tensor) -> Tensor | None:
         if not (self.cells.is_cpu and projection.is_cpu and self.stride >= FINEST_FUSED):
             return None

@@ -34,6 +34,10 @@ class Block:
         """`scores` for a staircase with these weights, if they can be had without the rows."""
         return None
 
+    def thinned(self, step: int) -> "Block | None":
+        """Of every `step`th place, if its places are so many that this saves time."""
+        return None
+
     def scores(self, score: Callable[[Tensor], Tensor]) -> Tensor:
         """Float32 (classes, h, w), from a function that gives (rows, classes)."""
         height, width = self.size

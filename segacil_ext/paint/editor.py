@@ -10,12 +10,12 @@ import numpy as np
 
 from segacil_ext.data.classes import VOID
 from segacil_ext.data.dataset import Labels as Mask
-from segacil_ext.features.base import Window
 from segacil_ext.paint import messages, shapes
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.classes import Class, Classes
 from segacil_ext.paint.labels import Labels
 from segacil_ext.paint.project import Project
+from segacil_ext.paint.shapes import Window
 
 _UNDO_STEPS, _UNDO_BYTES = 1000, 2**27
 _REMEMBERED_KEYS = 4096

@@ -7,8 +7,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
-
 from segacil_ext.data.folder import Folder
 from segacil_ext.paint import messages
 from segacil_ext.paint.catalogue import Item
@@ -42,7 +40,7 @@ class Export(Progress):
         self,
         prepare: Callable[[], tuple[Recipe, Classes]],
         items: Sequence[Item],
-        device: torch.device,
+        device: str | None,
     ) -> None:
         partial = None
         try:
@@ -79,7 +77,7 @@ class Export(Progress):
         self.state = {"status": "running", "label": label, "share": share}
         self._changes.tell()
 
-    def _learn(self, recipe: Recipe, classes: Classes, device: torch.device) -> Segmenter:
+    def _learn(self, recipe: Recipe, classes: Classes, device: str | None) -> Segmenter:
         folder, settings = Folder(recipe.folder, "train", self), recipe.settings
         folder.survey()
         model = recipe.model(device)

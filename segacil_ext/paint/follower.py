@@ -1,30 +1,32 @@
-"""Keeps a `Draft` up with the masks, and the prediction up with the draft.
+"""Keeps the visible image's labels learned, and its prediction current.
 
-It has a thread of its own, which always takes the most urgent small piece of work: the visible
-image's labels, then the visible parts of its prediction, then the other images' labels.
+It has a thread of its own, which takes one small piece of work at a time, so that it turns to a
+new stroke at once: first the labels, then a sketch of each visible part, then each part in full.
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from segacil_ext.data.classes import VOID
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.changes import Changes
-from segacil_ext.paint.labels import Labels, counted
+from segacil_ext.paint.labels import Labels
+from segacil_ext.paint.lessons import Lessons
 from segacil_ext.paint.overlay import Box, Overlay
-from segacil_ext.paint.pictures import Pictures
+from segacil_ext.paint.pictures import Pictures, Pixels
 from segacil_ext.paint.project import Project
 from segacil_ext.paint.recipe import inherited_ids
-from segacil_ext.segmenter import Draft, Segmenter
-from segacil_ext.segmenter.draft import DraftImage
 
-Report = Callable[[Item | None, Exception], None]
+if TYPE_CHECKING:
+    from segacil_ext.segmenter import Segmenter
+    from segacil_ext.segmenter.decoder import Decoder
+
+_DRAWING = 0.2  # seconds for which the cores are left to the browser, after a prediction
 
 
 @dataclass(frozen=True)
@@ -42,125 +44,104 @@ class Follower:
         project: Project,
         pictures: Pictures,
         labels: Labels,
-        make: Callable[[], tuple[Segmenter, tuple[int, ...]]],
+        make: Callable[[], tuple["Segmenter", tuple[int, ...]]],
         changes: Changes,
-        report: Report,
+        report: Callable[[Item | None, Exception], None],
     ) -> None:
         self._project, self._pictures, self._labels = project, pictures, labels
-        self._make, self._changes, self._report = make, changes, report
+        self._make, self._changes, self.report = make, changes, report
         self.view: View | None = None
-        self.draft: Draft | None = None
+        self.lessons: Lessons | None = None
         self.overlay: Overlay | None = None
         self.idle, self._wake = threading.Event(), threading.Event()
         self._inherited: tuple[int, ...] | None = None
-        self._ids: list[int] = []  # the page's, for each of the draft's
-        self._images: dict[Item, DraftImage] = {}
-        self._taught: dict[Item, int] = {}  # the stamp of the mask that the draft has
-        self._lessons: dict[Item, tuple[int, Iterator[None]]] = {}
-        self._broken: set[Item] = set()
         self._learning = changes.stamp()  # rises when predictions are to be made again
+        self._decoder: tuple[int, Decoder | None] = 0, None  # one solve serves all parts
 
     def wake(self) -> None:
         self._wake.set()
 
+    def predict_again(self) -> None:
+        self._learning = self._changes.stamp()
+        self.wake()
+
     def run(self, closed: threading.Event) -> None:
         while not closed.is_set():
             self._wake.clear()
-            if work := self._next():
+            if (view := self.view) and (work := self._next(view)):
                 self.idle.clear()
-                item, do = work
                 try:
-                    do()
+                    work()
                 except Exception as error:  # it is shown, and painting goes on
-                    self._broken.update([item] if item else [])
-                    self._report(item, error)
+                    if self.lessons:
+                        self.lessons.broken.add(view.item)
+                    self.report(view.item if self.lessons else None, error)
                 self._changes.tell()
-            else:
+            elif self.idle.is_set() or not self._wake.wait(_DRAWING):
                 self.idle.set()
                 self._wake.wait()
+        self.idle.set()
 
     def describe(self) -> dict[str, Any]:
-        view, overlay, waiting = self.view, self.overlay, self._waiting()
-        loading = bool(view) and self._inherited != self._project.classes.inherited
-        following = bool(view and self.draft and (view.item in waiting or self._stale(view)))
+        view, lessons = self.view, self.lessons
         return {
-            "loading": loading,
-            "following": following,
-            "unlearned": len(waiting) if self.draft else 0,
-            "prediction": overlay and overlay.describe(),
+            "unlearned": len(lessons.waiting()) if lessons else 0,
+            "loading": bool(view) and self._inherited != self._project.classes.inherited,
+            "following": bool(view and self._next(view)),
+            "prediction": (overlay := self.overlay) and overlay.describe(),
         }
 
-    def _next(self) -> tuple[Item | None, Callable[[], None]] | None:
-        view, waiting = self.view, self._waiting()
-        if view and self._inherited != self._project.classes.inherited:
-            return None, self._begin
-        if not (view and self.draft):
+    def _next(self, view: View) -> Callable[[], None] | None:
+        item, lessons, overlay = view.item, self.lessons, self.overlay
+        if self._inherited != self._project.classes.inherited:
+            return self._begin
+        if not lessons or item in lessons.broken:
             return None
-        if view.item in waiting:
-            return view.item, partial(self._teach, view.item)
-        if stale := self._stale(view):
-            return view.item, partial(self._predict, view.item, stale[0])
-        return (waiting[0], partial(self._teach, waiting[0])) if waiting else None
-
-    def _waiting(self) -> list[Item]:
-        stamps = self._labels.stamps.copy().items()
-        return [i for i, stamp in stamps if self._taught.get(i) != stamp and i not in self._broken]
-
-    def _stale(self, view: View) -> list[int | None]:
-        """None stands for all, while the image has yet to be cut into parts."""
-        if view.item in self._broken:
-            return []
-        if not (overlay := self.overlay) or overlay.item is not view.item:
-            return [None]
-        return [*overlay.stale(view.box, self._learning, view.focus)]
+        if item in lessons.waiting():
+            return partial(self._teach, lessons, item)
+        if not overlay or overlay.item is not item:
+            return partial(self._cut, lessons, item)
+        found = overlay.next_part(view.box, self._learning, view.focus)
+        return found and partial(self._predict, lessons, overlay, *found)
 
     def _begin(self) -> None:
         """Again whenever the starting model's classes are joined, since its sums change."""
-        self.draft, self.overlay, inherited = None, None, self._project.classes.inherited
-        for held in (self._images, self._taught, self._lessons):
-            held.clear()
+        self.lessons, self.overlay, inherited = None, None, self._project.classes.inherited
         try:
+            from segacil_ext.segmenter import Draft
+
             model, inherited = self._make()
             model.adopt(self._project.intake)
-            self._ids, self.draft = inherited_ids(inherited), Draft(model)
+            self.lessons = Lessons(Draft(model), inherited_ids(inherited), self._labels, self._read)
+            self.predict_again()
         finally:
             self._inherited = inherited
 
-    def _image(self, item: Item) -> DraftImage:
-        def read() -> torch.Tensor:
-            in_view = self.view and self.view.item is item
-            return self._pictures.get(item) if in_view else self._pictures.read(item)
+    def _read(self, item: Item) -> Pixels:
+        in_view = self.view and self.view.item is item
+        return self._pictures.get(item) if in_view else self._pictures.read(item)
 
-        assert self.draft
-        return self._images.setdefault(item, self.draft.open(read))
+    def _teach(self, lessons: Lessons, item: Item) -> None:
+        if lessons.locks[item].locked():  # the scout has begun on it, and has to finish its part
+            self.idle.set()
+        with lessons.locks[item]:
+            self.idle.clear()
+            lessons.teach(item, self.predict_again)
 
-    def _teach(self, item: Item) -> None:
-        """One part of it."""
-        stamp = self._labels.stamps[item]
-        if self._lessons.get(item, (None,))[0] != stamp:
-            mask = self._labels.get(item)
-            self._ids += [own for own in counted(mask) if own not in self._ids]
-            table = np.full(VOID + 1, VOID, np.uint8)
-            table[self._ids] = range(len(self._ids))
-            self._lessons[item] = stamp, self._image(item).labelling(torch.from_numpy(table[mask]))
-        if next(self._lessons[item][1], "done"):
-            del self._lessons[item]
-            if (self.view and self.view.item is item) or self._waiting() == [item]:
-                self._learning = self._changes.stamp()
-            self._taught[item] = stamp
+    def _cut(self, lessons: Lessons, item: Item) -> None:
+        self.overlay = Overlay(item, lessons.image(item).surface.parts)
+        self.predict_again()  # with what the scout has taught meanwhile
 
-    def _predict(self, item: Item, index: int | None) -> None:
-        assert self.draft
-        image, overlay = self._image(item), self.overlay
-        if index is None or overlay is None:
-            self.overlay = Overlay(item, image.parts)
+    def _predict(self, lessons: Lessons, overlay: Overlay, index: int, in_full: bool) -> None:
+        surface, learning = lessons.image(overlay.item).surface, self._learning
+        if self._decoder[0] != learning:
+            knows = len(lessons.draft.head.counts)
+            self._decoder = learning, lessons.draft.decoder() if knows else None
+        if (decoder := self._decoder[1]) is None:
+            surface.prepare(index)  # so that the first stroke finds its features
+            overlay.put(index, VOID, 255, learning, in_full=True)
             return
-        part = overlay.parts[index]
-        if len(self.draft.head.counts):
-            mask, confidence = image.predict_part(index)
-            overlay.mask[part] = np.array(self._ids, np.uint8)[mask.numpy()]
-            overlay.confidence[part] = np.asarray(confidence)
-        else:
-            image.prepare(index)  # so that the first stroke finds its features
-            overlay.mask[part], overlay.confidence[part] = VOID, 255
-        overlay.stamps[index] = self._learning
+        sketch = None if in_full else surface.sketch(index, decoder)
+        mask, confidence = sketch or surface.predict(index, decoder)
+        ids = np.array(lessons.ids, np.uint8)[mask.numpy()]
+        overlay.put(index, ids, np.asarray(confidence), learning, in_full=sketch is None)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from segacil_ext.data.classes import VOID
-from segacil_ext.features.base import Window
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.pictures import under_tile
+from segacil_ext.paint.shapes import Window
 
 Box = tuple[tuple[float, float], tuple[float, float]]  # two corners, each across and down
 
@@ -20,23 +20,40 @@ class Overlay:
         self.item, self.parts = item, parts
         size = parts[-1][0].stop, parts[-1][1].stop
         self.mask, self.confidence = np.full(size, VOID, np.uint8), np.full(size, 255, np.uint8)
-        self.stamps = [0] * len(parts)  # of the learning that each part shows
+        # Twice the stamp of the learning that each part shows, and one more once it is in full.
+        self._stamps = [0] * len(parts)
 
-    def stale(self, box: Box, stamp: int, focus: tuple[float, float] | None) -> list[int]:
-        """The parts in that box that show other learning, the nearest to `focus` first."""
+    def next_part(
+        self, box: Box, learning: int, focus: tuple[float, float] | None
+    ) -> tuple[int, bool] | None:
+        """Of those in that box that are not current, and whether it has been sketched. Sketches
+        come first, and of those the nearest to `focus`."""
         (left, top), (right, bottom) = box
         x, y = focus or ((left + right) / 2, (top + bottom) / 2)
-        distances = {
-            index: math.dist(((c.start + c.stop) / 2, (r.start + r.stop) / 2), (x, y))
-            for index, (r, c) in enumerate(self.parts)
-            if self.stamps[index] != stamp
+        wanting = [
+            (
+                stamp == 2 * learning,
+                math.hypot(c.start + c.stop - 2 * x, r.start + r.stop - 2 * y),
+                n,
+            )
+            for n, ((r, c), stamp) in enumerate(zip(self.parts, self._stamps, strict=True))
+            if stamp != 2 * learning + 1
             and (r.start < bottom and top < r.stop and c.start < right and left < c.stop)
-        }
-        return sorted(distances, key=distances.__getitem__)
+        ]
+        if not wanting:
+            return None
+        sketched, _, index = min(wanting)
+        return index, sketched
+
+    def put(
+        self, index: int, mask: ArrayLike, confidence: ArrayLike, learning: int, *, in_full: bool
+    ) -> None:
+        self.mask[self.parts[index]], self.confidence[self.parts[index]] = mask, confidence
+        self._stamps[index] = 2 * learning + in_full
 
     def describe(self) -> dict[str, Any]:
         boxes = ([c.start, r.start, c.stop, r.stop] for r, c in self.parts)
-        parts = [[*box, stamp] for box, stamp in zip(boxes, self.stamps, strict=True) if stamp]
+        parts = [[*box, stamp] for box, stamp in zip(boxes, self._stamps, strict=True) if stamp]
         return {"image": self.item.id, "parts": parts}
 
     def tile(self, level: int, x: int, y: int) -> bytes:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
 
 from segacil_ext.data.intake import measure
 from segacil_ext.data.picture import Picture
@@ -17,6 +16,8 @@ from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.project import Project
 from segacil_ext.recent import Recent
 from segacil_ext.settings import ImageSettings
+
+Pixels = NDArray[np.uint8]  # (H, W, bands)
 
 TILE = 512  # pixels along a side. At level n, one of them stands for 2ⁿ of the image's
 _THUMBNAIL = 192
@@ -26,28 +27,28 @@ _MEASURED = 4  # further images, that the range is chosen from
 class Pictures:
     def __init__(self, project: Project, items: Sequence[Item], asked: ImageSettings) -> None:
         self._project, self._items, self._asked = project, items, asked
-        self._images = Recent[Tensor](2**27, lambda image: image.nbytes)
+        self._images = Recent[Pixels](2**27, lambda image: image.nbytes)
         self._thumbnails = Recent[bytes](2**25, len)
         self._settling, self._opening, self._shrinking = (threading.Lock() for _ in range(3))
 
-    def get(self, item: Item) -> Tensor:
+    def get(self, item: Item) -> Pixels:
         with self._opening:  # all of a new image's tiles are asked for at once
             return self._images.get(item, lambda: self.read(item))
 
-    def read(self, item: Item) -> Tensor:
+    def read(self, item: Item) -> Pixels:
         """`get`, without keeping it."""
         picture = item.read()
         self._settle(picture)
-        return self._project.intake(picture)
+        return self._project.intake.pixels(picture)
 
     def tile(self, item: Item, level: int, x: int, y: int) -> bytes:
-        part = under_tile(_rgb(self.get(item)), level, x, y)
+        part = under_tile(self.get(item)[..., :3], level, x, y)
         return _saved(Image.fromarray(part).reduce(2**level), "PNG", compress_level=0)
 
     def thumbnail(self, item: Item) -> bytes:
         def make() -> bytes:
             with self._shrinking:  # each is decoded whole
-                picture = Image.fromarray(_rgb(self.read(item)))
+                picture = Image.fromarray(self.read(item)[..., :3])
                 picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
             return _saved(picture, "JPEG", quality=85)
 
@@ -76,10 +77,6 @@ def under_tile(plane: NDArray[Any], level: int, x: int, y: int) -> NDArray[Any]:
     if not part.size:
         raise ValueError("that tile lies outside the image")
     return part
-
-
-def _rgb(image: Tensor) -> NDArray[np.uint8]:
-    return image[:3].movedim(0, -1).numpy()
 
 
 def _saved(picture: Image.Image, kind: str, **options: Any) -> bytes:

@@ -6,28 +6,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
-
-import torch
+from typing import TYPE_CHECKING, NamedTuple
 
 from segacil_ext.data.classes import VOID, check_limit, name_key
 from segacil_ext.data.dataset import Dataset
 from segacil_ext.data.intake import Intake
-from segacil_ext.encoders import cache, sources
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import write_file
 from segacil_ext.paint.classes import Classes
 from segacil_ext.paint.project import Project
-from segacil_ext.segmenter import Segmenter
 from segacil_ext.settings import (
     ImageSettings,
     LearnSettings,
     MaskSettings,
     PaintSettings,
     Resources,
+    is_encoder_name,
 )
-from segacil_ext.team import Team
-from segacil_ext.workflows.learn import new_model
+
+if TYPE_CHECKING:
+    from segacil_ext.segmenter import Segmenter
 
 _OF_THE_ENCODER = "encoder", "encoder_precision", "scale"
 
@@ -47,8 +45,15 @@ class Recipe:
     renames: tuple[Rename, ...]
     settings: LearnSettings
 
-    def model(self, device: torch.device) -> Segmenter:
+    def model(self, device_name: str | None) -> "Segmenter":
         """As it is before it learns."""
+        from segacil_ext.encoders import cache
+        from segacil_ext.segmenter import Segmenter
+        from segacil_ext.team import Team
+        from segacil_ext.workflows.devices import choose_device
+        from segacil_ext.workflows.learn import new_model
+
+        device = choose_device(device_name)
         model = (
             Segmenter.load(self.start) if self.start else new_model(self.settings, device, Team())
         )
@@ -60,7 +65,7 @@ class Recipe:
         return model
 
 
-def recipe(project: Project, classes: Classes, start: Segmenter | None) -> Recipe:
+def recipe(project: Project, classes: Classes, start: "Segmenter | None") -> Recipe:
     images = project.intake.settings()
     if start is None:
         own = {name: project.settings[name] for name in _OF_THE_ENCODER if name in project.settings}
@@ -81,7 +86,7 @@ def remember(project: Project, asked: PaintSettings) -> MaskSettings:
     if given and (asked.model or project.start.exists()):
         message = f"the model that is painted on ({asked.model or project.start}) has its own"
         raise about(ValueError(f"{message} encoder and scale; leave them out"), *given)
-    if asked.encoder and not sources.is_name(asked.encoder):
+    if asked.encoder and not is_encoder_name(asked.encoder):
         given["encoder"] = str(Path(asked.encoder).absolute())
     if asked.encoder:
         project.settings.pop("encoder_precision", None)
@@ -93,12 +98,14 @@ def remember(project: Project, asked: PaintSettings) -> MaskSettings:
     return MaskSettings(**project.settings.get("masks", {}))
 
 
-def starting_model(project: Project, asked: PaintSettings) -> Segmenter | None:
+def starting_model(project: Project, asked: PaintSettings) -> "Segmenter | None":
     """The project keeps a copy, so that its strokes still fit if the user's file moves on."""
     if not (path := asked.model or (project.start if project.start.exists() else None)):
         if project.classes.inherited:  # the copy has been deleted
             project.classes, project.intake = replace(project.classes, inherited=()), Intake()
         return None
+    from segacil_ext.segmenter import Segmenter
+
     model = Segmenter.load(path)
     model.head.exact()
     check_limit(model.class_names)

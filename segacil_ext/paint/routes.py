@@ -38,7 +38,7 @@ def make_app(workspace: Workspace, token: str) -> Starlette:
         return _json([{"id": item.id, "name": item.name} for item in workspace.items])
 
     def size(request: Request) -> Response:
-        _, height, width = workspace.pictures.get(workspace.item(request.path_params["id"])).shape
+        height, width, _ = workspace.pictures.get(workspace.item(request.path_params["id"])).shape
         return _json({"width": width, "height": height})
 
     def thumbnail(request: Request) -> Response:

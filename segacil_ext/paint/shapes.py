@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from segacil_ext.features.base import Window
-
 Point = tuple[float, float]
+Window = tuple[slice, slice]
 
 _FARTHEST = 2**17
 

@@ -7,15 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 
 from segacil_ext.data.classes import VOID
 from segacil_ext.data.dataset import Labels as Mask
 from segacil_ext.data.findings import Findings
-from segacil_ext.encoders.base import Encoder
+from segacil_ext.data.intake import as_tensor
 from segacil_ext.files.atomic import real_path
 from segacil_ext.paint import messages
 from segacil_ext.paint import recipe as recipes
@@ -23,16 +22,17 @@ from segacil_ext.paint.catalogue import Item, brought_labels, find_items
 from segacil_ext.paint.changes import Changes
 from segacil_ext.paint.classes import Classes
 from segacil_ext.paint.editor import Editor
-from segacil_ext.paint.export import Export
 from segacil_ext.paint.follower import Follower, View
 from segacil_ext.paint.labels import Labels
 from segacil_ext.paint.pictures import Pictures
 from segacil_ext.paint.project import Project
 from segacil_ext.paint.recipe import Recipe
 from segacil_ext.paint.scout import Scout
-from segacil_ext.segmenter import Segmenter
-from segacil_ext.segmenter.draft import learned_mask
 from segacil_ext.settings import PaintSettings
+
+if TYPE_CHECKING:
+    from segacil_ext.paint.export import Export
+    from segacil_ext.segmenter import Segmenter
 
 _PROBLEMS_SHOWN = 5
 
@@ -50,7 +50,7 @@ class BusyError(Exception):
 
 @contextmanager
 def open_workspace(
-    folder: Path, settings: PaintSettings, device: torch.device, wording: Wording
+    folder: Path, settings: PaintSettings, device: str | None, wording: Wording
 ) -> Iterator["Workspace"]:
     if not real_path(folder).is_dir():
         raise NotADirectoryError(f"there is no folder {folder}")
@@ -71,7 +71,7 @@ class Workspace:
         folder: Path,
         project: Project,
         settings: PaintSettings,
-        device: torch.device,
+        device: str | None,
         wording: Wording,
     ) -> None:
         self._folder, self.project, self._device, self.wording = folder, project, device, wording
@@ -87,14 +87,14 @@ class Workspace:
         self.labels = Labels(project, names, self._blank, self.changes)
         parts = project, self.pictures, self.labels, self._model, self.changes, self._report
         self.follower = Follower(*parts)
-        self.scout = Scout(self.items, self.pictures, self.follower)
+        self.scout = Scout(self.items, self.pictures, self.follower, self.changes)
         self._editor = Editor(project, self.labels, self.item, self._labelled, self._predicted)
         self._editing = threading.Lock()
         self._unread = [item for item in self.items if self.labels.exists(item)]
         self._problems: dict[Item | None, str] = {}
         self._export: Export | None = None
         self._threads: list[threading.Thread] = []
-        self._spawn(self._labelled)
+        self._spawn(self._labelled, self.follower.idle.wait)
         self._spawn(self.follower.run, self.closed)
         self._spawn(self.scout.run, self.closed)
 
@@ -138,6 +138,8 @@ class Workspace:
         return item
 
     def export(self, asked: messages.Export) -> None:
+        from segacil_ext.paint.export import Export
+
         def prepare() -> tuple[Recipe, Classes]:
             pixels = [self.labels.pixels[item] for item in self._labelled()]
             if not any(own.keys() - {0} for own in pixels):
@@ -191,21 +193,24 @@ class Workspace:
     def _recipe(self, classes: Classes) -> Recipe:
         return recipes.recipe(self.project, classes, self._start)
 
-    def _model(self) -> tuple[Segmenter, tuple[int, ...]]:
+    def _model(self) -> tuple["Segmenter", tuple[int, ...]]:
         model = self._recipe(classes := self.project.classes).model(self._device)
-        if not self._start and isinstance(model.encoder, Encoder):  # what "auto" has come to
+        if not self._start:  # what "auto" has come to
             self.project.settings["encoder_precision"] = model.encoder.precision
         return model, classes.inherited
 
     def _blank(self, item: Item) -> Mask:
         """Labels take the place of what the starting model has learned, so they start as that."""
         image = self.pictures.get(item)
-        if self._start is None or (learned := learned_mask(self._start, image)) is None:
-            return np.full(image.shape[1:], VOID, np.uint8)
-        ids = np.array(recipes.from_model_ids(self.project.classes), np.uint8)
-        return np.asarray(ids[learned.numpy()])
+        if self._start:
+            from segacil_ext.segmenter.draft import learned_mask
 
-    def _labelled(self) -> list[Item]:
+            if (learned := learned_mask(self._start, as_tensor(image))) is not None:
+                ids = np.array(recipes.from_model_ids(self.project.classes), np.uint8)
+                return np.asarray(ids[learned.numpy()])
+        return np.full(image.shape[:2], VOID, np.uint8)
+
+    def _labelled(self, pause: Callable[[], object] = lambda: None) -> list[Item]:
         """Reads the masks that have yet to be, and copies the user's own into the project."""
         while (unread := self._unread) and not self.closed.is_set():
             try:
@@ -214,6 +219,7 @@ class Workspace:
                 self._report(unread[0], error)
             self._unread = unread[1:]
             self._changed()
+            pause()
         return list(self.labels.stamps.copy())
 
     def _predicted(self, item: Item) -> Mask:

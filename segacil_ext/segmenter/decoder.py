@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from segacil_ext.encoders.base import Encoder
 from segacil_ext.features import Featuriser, Pixels, Tiled, WholeCells
 from segacil_ext.features.base import Size, Window
 from segacil_ext.features.cells import Cells
@@ -14,8 +15,9 @@ from segacil_ext.features.tiled import BLOCK_PIXELS, Block, Scene
 from segacil_ext.head.base import NEVER, Head
 from segacil_ext.ops.pixels import cells_under
 from segacil_ext.progress import in_parts
-from segacil_ext.segmenter import calibration, refinement, smoothing
+from segacil_ext.segmenter import calibration, propagation, refinement, smoothing
 from segacil_ext.segmenter.upsampling import Piece
+from segacil_ext.settings import ModelSettings
 
 _BLOCK_SCORES = 2**24  # so a model of many classes takes smaller blocks
 
@@ -29,18 +31,13 @@ class Decoder:
     """For a head as it stands. `images` are the images of each class, with all images first."""
 
     def __init__(
-        self,
-        featuriser: Featuriser,
-        head: Head,
-        images: Sequence[int],
-        *,
-        calibrate: bool,
-        refine: bool,
+        self, featuriser: Featuriser, head: Head, images: Sequence[int], settings: ModelSettings
     ) -> None:
-        self._featuriser, self._head, self.refine = featuriser, head, refine
+        self._featuriser, self._head, self.refine = featuriser, head, settings.refine
+        self.propagate = propagates(featuriser.encoder, settings)
         self.sharpness = head.sharpness()
         self._of_pixels = isinstance(featuriser, Pixels)
-        own_scores = head.own_scores() if calibrate else None
+        own_scores = head.own_scores() if settings.calibrate else None
         ones = torch.ones_like(head.counts, dtype=torch.float64)
         self._gains = self._few_image_gains = ones
         self.leads = torch.zeros_like(ones)  # added to the scores, after their `factors`
@@ -71,14 +68,17 @@ class Decoder:
         return [[piece] for piece in self.of_cells(featuriser.cells(images), sizes)]
 
     def of_cells(self, cells: Cells, sizes: Sequence[Size]) -> list[Piece]:
-        parts = zip(cells.by_image(self._final_scores(cells.values)), cells.grids, strict=True)
-        maps = [part.float().unflatten(0, grid).movedim(-1, 0) for part, grid in parts]
+        scores = cells.by_image(self._final_scores(cells.values).float())
+        if self.propagate:
+            scores = list(map(_propagated, scores, cells.by_image(cells.values)))
+        parts = zip(scores, cells.grids, strict=True)
+        maps = [part.unflatten(0, grid).movedim(-1, 0) for part, grid in parts]
         maps = list(map(refinement.refine, maps, cells.seen)) if self.refine else maps
-        return [Piece.whole(scores, *size) for scores, size in zip(maps, sizes, strict=True)]
+        return [Piece.whole(own, *size) for own, size in zip(maps, sizes, strict=True)]
 
     def of_block(self, scene: Scene, part: Window, window: Window, block: Block) -> Piece:
         """`block` is that of `window`, which is `window_around` the part."""
-        scores = coarse = self._block_scores(block)
+        scores = coarse = self.block_scores(block)
         if self.refine:
             refine = smoothing.smooth if self._of_pixels else refinement.refine
             scores = refine(scores, scene.picture(window))
@@ -129,13 +129,24 @@ class Decoder:
             window = window_around(scene, part, self._featuriser, refine=self.refine)
             yield self.of_block(scene, part, window, scene.block(window))
 
-    def _block_scores(self, block: Block) -> Tensor:
+    def block_scores(self, block: Block) -> Tensor:
         if staircase := self._head.staircase():
             projection, weight = staircase
             if (scores := block.fused_scores(projection, weight * self.factors)) is not None:
                 leads = self.leads.masked_fill(self._head.counts == 0, NEVER)
                 return scores.add_(leads.float()[:, None, None])
         return block.scores(self._final_scores)
+
+
+def propagates(encoder: nn.Module | None, settings: ModelSettings) -> bool:
+    """It is part of refinement, for an encoder that suits it and sees each image whole."""
+    suits = isinstance(encoder, Encoder) and encoder.groups_objects
+    return suits and settings.refine and settings.propagate and settings.scale is None
+
+
+def _propagated(scores: Tensor, features: Tensor) -> Tensor:
+    few = len(scores) <= propagation.MOST_CELLS
+    return propagation.propagate(scores, features) if few else scores
 
 
 def window_around(scene: Scene, part: Window, featuriser: Featuriser, *, refine: bool) -> Window:

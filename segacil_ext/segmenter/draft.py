@@ -4,6 +4,7 @@ Each image remembers the labels that its rows are in the sums with. A new mask m
 that differ, so a stroke costs the same however much has been drawn before it.
 """
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,11 +16,13 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from segacil_ext.data.classes import BACKGROUND, VOID
-from segacil_ext.features.base import Window
 from segacil_ext.features.tiled import Block, Tiled
+from segacil_ext.head.base import require_classes
 from segacil_ext.head.inputs import IGNORED
+from segacil_ext.ops.blocks import PANEL_ROWS, spans
+from segacil_ext.progress import give_way
 from segacil_ext.recent import Recent
-from segacil_ext.segmenter.decoder import Decoder, Prediction
+from segacil_ext.segmenter.decoder import Decoder
 from segacil_ext.segmenter.history import History
 from segacil_ext.segmenter.inputs import AnyImage, check_image
 from segacil_ext.segmenter.ledger import ImageId, Ledger
@@ -40,7 +43,7 @@ class Draft:
 
     The draft's `head` always has the sums that the model would have after learning the present
     masks, with no pseudo-labels. An image that the model knows takes its new mask in place of the
-    old, unless some step of the model kept no ledger.
+    old, unless some step of the model kept no ledger. Two threads may label two images at once.
 
     Args:
         memory: the bytes of features that are kept, so that predicting again is quick.
@@ -48,11 +51,13 @@ class Draft:
 
     def __init__(self, model: Segmenter, memory: int = 2**28) -> None:
         self.head = copy(model.head.exact())  # its tensors are replaced, and never written to
-        self._model = _twin(model)
+        self._model, self._settings = _twin(model), model.checked_settings()
         self._replaces = not model.history.has_gaps(model.head)
         self._blocks = Recent[Block](integer("memory", memory, 0, 2**63), lambda b: b.nbytes)
         self._surfaces = Recent[Surface](_OPEN_IMAGES, lambda _: 1)
-        self._marked: Counter[int] = Counter()  # the images that have each class
+        self._marked = Counter(_images_of(self._model))  # the images that have each class
+        self._taken_out: set[bytes] = set()
+        self._counting = threading.Lock()
 
     def open(self, image: AnyImage | Callable[[], AnyImage]) -> "DraftImage":
         """Takes what `Segmenter.predict` takes. A path, or a function that gives the image, is
@@ -76,31 +81,38 @@ class Draft:
 
     def doubt(self, glimpses: list[Tensor]) -> list[float]:
         """For each, the mean chance that a pixel is not of its predicted class."""
-        decoder = self._decoder()
+        decoder = self.decoder()
         scores = (decoder.row_scores(rows) * decoder.sharpness for rows in glimpses)
         return [1 - float(own.softmax(1).amax(1).mean()) for own in scores]
 
-    def _decoder(self) -> Decoder:
-        model, classes = self._model, len(self.head.counts)
-        earlier = Counter(dict(enumerate(model.history.images_of(model.class_names))))
-        images = [earlier[label] + self._marked[label] for label in range(classes)]
-        switches = {"calibrate": model.calibrate, "refine": model.refine}
-        return Decoder(model.featuriser, self.head, images, **switches)
+    def decoder(self) -> Decoder:
+        """For the head as it is now, whatever it goes on to learn."""
+        require_classes((head := copy(self.head)).counts)
+        model, classes = self._model, len(head.counts)
+        images = [self._marked[label] for label in range(classes)]
+        return Decoder(model.featuriser, head, images, self._settings)
 
     def _take_out(self, image: Tensor) -> None:
         """What the model has learned from this image, if anything."""
-        model = self._model
-        ledger = Ledger(model.history, model.class_names)
-        if self._replaces and ledger.counting(ledger.places(ImageId(image))):
-            before = model.head.exact().learned()
-            model.forget(image)
-            self.head.apply_change(model.head.exact().learned() + -before, "")
+        ledger = Ledger(self._model.history, self._model.class_names)
+        if not (self._replaces and ledger.counting(ledger.places(known := ImageId(image)))):
+            return
+        before, twin = self._model.head.exact().learned(), _twin(self._model)
+        twin.forget(image)
+        with self._counting:
+            if known.content not in self._taken_out:  # by a copy of the image
+                self.head.apply_change(twin.head.exact().learned() + -before, "")
+                self._taken_out.add(known.content)
+                self._marked.update(_images_of(twin))
+                self._marked.subtract(_images_of(self._model))
 
     def _relabel(self, rows: Tensor, old: Tensor, new: Tensor) -> None:
         head = self.head
         few = head.width > max(_QUICK_WIDTH, _WIDTH_PER_ROW * len(rows))
         with head.step("woodbury" if few and (new != IGNORED).all() else "gram") as step:
-            step.relabel(head.canonical(head.checked(rows)), old, new)
+            for some in spans(len(rows), PANEL_ROWS):
+                give_way()
+                step.relabel(head.canonical(head.checked(rows[some])), old[some], new[some])
 
 
 class DraftImage:
@@ -118,23 +130,15 @@ class DraftImage:
 
     def predict(self) -> Tensor:
         """The (H, W) class ids."""
-        mask = torch.empty(self._size(), dtype=torch.int64)
-        for index, part in enumerate(self.parts):
-            mask[part] = self.predict_part(index).mask
+        mask, decoder = torch.empty(self._size(), dtype=torch.int64), self._draft.decoder()
+        for index, part in enumerate(self.surface.parts):
+            mask[part] = self.surface.predict(index, decoder).mask
         return mask
 
-    @property
-    def parts(self) -> list[Window]:
-        return self._surface().parts
-
-    def prepare(self, index: int) -> None:
-        """Computes a part's features ahead of their use."""
-        self._surface().prepare(index)
-
-    def predict_part(self, index: int) -> Prediction:
-        decoder = self._draft._decoder()
-        piece = self._surface().piece(index, decoder)
-        return Prediction(piece.best_classes().cpu(), piece.confidence(decoder.sharpness).cpu())
+    def release(self) -> None:
+        """Lets go of its features, which are computed again if they are needed."""
+        self.surface.release()
+        self._draft._surfaces.discard(self)
 
     def labelling(self, mask: Tensor) -> Iterator[None]:
         """`label`, with a pause before each further part. It may be given up at any pause."""
@@ -143,19 +147,21 @@ class DraftImage:
         if mask.shape != self._size():
             raise ValueError(f"the mask must have shape {self._size()}, not {tuple(mask.shape)}")
         draft, mask = self._draft, mask.cpu()
-        numbers, labels = self._surface().labelled(mask.short().masked_fill_(mask == VOID, IGNORED))
+        numbers, labels = self.surface.labelled(mask.short().masked_fill_(mask == VOID, IGNORED))
         if not self._held and draft._model.history.steps:
             draft._take_out(self._read())
-        draft._marked.subtract(self._held)
-        self._held = {BACKGROUND, *torch.bincount(mask.flatten())[:VOID].nonzero()[:, 0].tolist()}
-        draft._marked.update(self._held)
+        held = {BACKGROUND, *torch.bincount(mask.flatten())[:VOID].nonzero()[:, 0].tolist()}
+        with draft._counting:
+            draft._marked.subtract(self._held)
+            draft._marked.update(held)
+        self._held = held
 
         kept = self._labels != IGNORED
         old, new = _aligned((self._numbers[kept], self._labels[kept]), (numbers, labels))
         self._numbers, self._labels = old
         changed = (self._labels != new[1]).nonzero()[:, 0]
-        for part in range(len(self.parts)):
-            surface = self._surface()
+        for part in range(len(self.surface.parts)):
+            surface = self.surface
             if len(own := changed[surface.within(part, self._numbers[changed])]):
                 rows = surface.rows(part, self._numbers[own])
                 draft._relabel(rows, self._labels[own], new[1][own])
@@ -163,7 +169,8 @@ class DraftImage:
                 if not self._labels.equal(new[1]):
                     yield
 
-    def _surface(self) -> Surface:
+    @property
+    def surface(self) -> Surface:
         draft, model = self._draft, self._draft._model
         own = model.featuriser, draft._blocks, self
         return draft._surfaces.get(
@@ -171,7 +178,7 @@ class DraftImage:
         )
 
     def _size(self) -> tuple[int, int]:
-        down, across = self.parts[-1]
+        down, across = self.surface.parts[-1]
         return down.stop, across.stop
 
 
@@ -200,6 +207,10 @@ def _aligned(*sides: tuple[Tensor, Tensor]) -> list[tuple[Tensor, Tensor]]:
     every = torch.cat([numbers for numbers, _ in sides]).unique()
     blank = torch.full_like(every, IGNORED)
     return [(every, blank.index_copy(0, torch.searchsorted(every, n), own)) for n, own in sides]
+
+
+def _images_of(model: Segmenter) -> dict[int, int]:
+    return dict(enumerate(model.history.images_of(model.class_names)))
 
 
 def _twin(model: Segmenter) -> Segmenter:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, Self
@@ -59,6 +59,7 @@ class Segmenter(Learner):
         calibrate: raises the scores of classes that earlier steps called background, and of those
             that have very few images.
         refine: moves the scores' edges onto the image's own.
+        propagate: as part of that, shares scores among cells that DINOv2 finds alike.
         revisit: relabels an image that comes back with another class marked. It takes the place
             of pseudo-labels, and must be on from the first step.
         max_pixels: a larger image is scaled down for the encoder. None is the encoder's own limit.
@@ -83,6 +84,7 @@ class Segmenter(Learner):
         ledger: bool = ModelSettings.ledger,
         features: str = ModelSettings.features,
         scale: float | None = ModelSettings.scale,
+        propagate: bool = ModelSettings.propagate,
     ) -> None:
         super().__init__()
         self._features, self.scale = features, ModelSettings(features=features, scale=scale).scale
@@ -103,7 +105,7 @@ class Segmenter(Learner):
         self.head: Head = self._fitting(head)
         self.classes = ClassTable(check_names(class_names, len(self.head.counts)))
         self.history = History()
-        self.pseudo_labels, self.tau = pseudo_labels, tau
+        self.pseudo_labels, self.tau, self.propagate = pseudo_labels, tau, propagate
         self.calibrate, self.refine, self.revisit, self.ledger = calibrate, refine, revisit, ledger
         self._learned_with: str | None = None  # the encoder's fingerprint
         self.checked_settings()
@@ -144,8 +146,7 @@ class Segmenter(Learner):
         require_classes(counts := self.head.counts)
         self._check_names()
         images = self.history.images_of(self.class_names[: len(counts)])
-        switches = {"calibrate": self.calibrate, "refine": self.refine}
-        return Decoder(self.featuriser, self.head, images, **switches)
+        return Decoder(self.featuriser, self.head, images, self._settings())
 
     def forward(self, images: Tensor) -> Tensor:
         """Float32 scores at the images' size, (B, classes, H, W)."""
@@ -289,8 +290,7 @@ class Segmenter(Learner):
         """Checks the attributes, which callers may have changed."""
         self._check_names()
         self.history.check(self.head)
-        switches = self.calibrate, self.refine, self.revisit, self.ledger
-        return ModelSettings(self.pseudo_labels, self.tau, *switches, self.features, self.scale)
+        return self._settings()
 
     def checked_fingerprint(self) -> str:
         found = fingerprint(self.encoder)
@@ -367,6 +367,9 @@ class Segmenter(Learner):
                 f"in_features={head.in_features}"
             )
         return head
+
+    def _settings(self) -> ModelSettings:
+        return ModelSettings(**{own.name: getattr(self, own.name) for own in fields(ModelSettings)})
 
     def _check_names(self) -> None:
         self.history.rename(self.classes.check(len(self.head.counts)))

@@ -19,7 +19,7 @@ from segacil_ext.files.container import Contents, Format
 from segacil_ext.files.header import open_header
 from segacil_ext.segmenter import history_file
 from segacil_ext.segmenter.heads import HEADS
-from segacil_ext.settings import ENCODER_PRECISIONS, choice
+from segacil_ext.settings import ENCODER_PRECISIONS, choice, is_encoder_name
 
 if TYPE_CHECKING:
     from segacil_ext.segmenter.model import Segmenter
@@ -62,7 +62,8 @@ def load(
         saved, kind = contents.settings, HEADS[contents.settings["head_kind"]]
         encoder = storage.from_contents(contents.part("encoder"), template)
         head = (kind.for_predicting if to_predict else kind.from_contents)(contents.part("head"))
-        model = make(encoder, head, saved["class_names"], **saved["settings"])
+        settings = {"propagate": False, **saved["settings"]}  # as it was before that existed
+        model = make(encoder, head, saved["class_names"], **settings)
         model.colours = [(red, green, blue) for red, green, blue in saved["colours"]]
         model.preprocessing = Preprocessing(**saved["preprocessing"])
         model.intake = Intake(**saved.get("intake", {}))
@@ -95,7 +96,7 @@ def encoder_for(source: StrPath, precision: str, device: torch.device) -> Encode
             f"{source} needs base training: train it in a run, and then give that run's folder"
         )
         raise about(ValueError(message), "encoder")
-    encoder = sources.from_name(str(source)) if sources.is_name(source) else _read(source)
+    encoder = sources.from_name(str(source)) if is_encoder_name(source) else _read(source)
     encoder.precision = precisions.resolve(precision, encoder, device)
     return encoder
 

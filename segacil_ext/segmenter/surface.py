@@ -9,10 +9,11 @@ from segacil_ext.features.cells import on_grid
 from segacil_ext.features.tiled import Block
 from segacil_ext.ops.devices import moved
 from segacil_ext.recent import Recent
-from segacil_ext.segmenter.decoder import Decoder, window_around
+from segacil_ext.segmenter.decoder import Decoder, Prediction, window_around
 from segacil_ext.segmenter.upsampling import Piece
 
 _PART_PIXELS = 560  # a side: a fraction of a second's work
+_SKETCH_STEP = 3  # the pixels between four cells then fit one strip of the kernel
 
 
 class Surface:
@@ -31,10 +32,17 @@ class Surface:
     def rows(self, part: int, numbers: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def piece(self, part: int, decoder: Decoder) -> Piece:
+    def predict(self, part: int, decoder: Decoder) -> Prediction:
         raise NotImplementedError
 
+    def sketch(self, part: int, decoder: Decoder) -> Prediction | None:
+        """A rough prediction, where the true one takes several times as long."""
+        return None
+
     def prepare(self, part: int) -> None:
+        pass
+
+    def release(self) -> None:
         pass
 
 
@@ -73,9 +81,27 @@ class _InBlocks(Surface):
         )
         return torch.cat(list(map(block.rows, down, across)))
 
-    def piece(self, part: int, decoder: Decoder) -> Piece:
+    def predict(self, part: int, decoder: Decoder) -> Prediction:
         own = self.parts[part], self._windows[part], self._block(part)
-        return decoder.of_block(self._scene, *own)
+        return _decided(decoder.of_block(self._scene, *own), decoder)
+
+    def sketch(self, part: int, decoder: Decoder) -> Prediction | None:
+        if (block := self._block(part).thinned(_SKETCH_STEP)) is None:
+            return None
+        mask, confidence = _decided(Piece.whole(decoder.block_scores(block), *block.size), decoder)
+        assert confidence is not None
+
+        def nearest(pixels: slice, step: float, window: slice, count: int) -> Tensor:
+            places = (torch.arange(pixels.start, pixels.stop) + 0.5) * step - 0.5 - window.start
+            return torch.clamp((places / _SKETCH_STEP).round().long(), 0, count - 1)
+
+        sides = self.parts[part], self._scene.steps, self._windows[part], block.size
+        down, across = map(nearest, *sides)
+        return Prediction(mask[down][:, across], confidence[down][:, across])
+
+    def release(self) -> None:
+        for part in range(len(self.parts)):
+            self._blocks.discard((self._key, part))
 
     def prepare(self, part: int) -> None:
         self._block(part)
@@ -99,5 +125,9 @@ class _Whole(Surface):
     def rows(self, part: int, numbers: Tensor) -> Tensor:
         return self._cells.values[moved(numbers, self._cells.values.device)]
 
-    def piece(self, part: int, decoder: Decoder) -> Piece:
-        return decoder.of_cells(self._cells, [self._size])[0]
+    def predict(self, part: int, decoder: Decoder) -> Prediction:
+        return _decided(decoder.of_cells(self._cells, [self._size])[0], decoder)
+
+
+def _decided(piece: Piece, decoder: Decoder) -> Prediction:
+    return Prediction(piece.best_classes().cpu(), piece.confidence(decoder.sharpness).cpu())

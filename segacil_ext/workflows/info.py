@@ -6,6 +6,7 @@ from typing import Any
 from segacil_ext.files.header import blaming, open_header
 
 _COUNTS = "head.counts"
+_IN_VERSION_1 = {"features": "cells", "scale": None, "propagate": False}
 
 
 def describe(path: Path) -> dict[str, Any]:
@@ -19,7 +20,7 @@ def describe(path: Path) -> dict[str, Any]:
             header.check(header.names.index(_COUNTS) + 1, counts.tobytes())
     with blaming(path):
         names, encoder = saved["class_names"], saved["encoder"]
-        settings = {"features": "cells", "scale": None, **saved["settings"]}  # as in version 1
+        settings = {**_IN_VERSION_1, **saved["settings"]}
         rows = [*counts.tolist(), *[0] * (len(names) - len(counts))]
         return {
             "encoder": {
@@ -52,7 +53,8 @@ def describe(path: Path) -> dict[str, Any]:
 def machine() -> dict[str, Any]:
     import torch
 
+    from segacil_ext.ops.cpu import THREADED
     from segacil_ext.ops.devices import build_info, describe_devices
 
     build = {"torch": str(torch.__version__), "threads": torch.get_num_threads()}
-    return {**build, "cuda_build": build_info()["cuda"], **describe_devices()}
+    return {**build, "openmp": THREADED, "cuda_build": build_info()["cuda"], **describe_devices()}

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import tifffile
-import torch
 from PIL import Image
 
 import segacil_ext as sx
@@ -21,7 +20,7 @@ from segacil_ext.paint.workspace import Wording, open_workspace
 from segacil_ext.settings import MaskSettings, PaintSettings
 from tests import folders
 from tests.paint.conftest import mask_of, run_commands, stripes
-from tests.support import ROOT, head_of, same, shared, sums
+from tests.support import ROOT, head_of, python, same, shared, sums
 
 KEYS = map(str, itertools.count())
 
@@ -30,7 +29,7 @@ KEYS = map(str, itertools.count())
 def opened(folder, **settings):
     settings = PaintSettings(**({} if "model" in settings else {"encoder": "none"}) | settings)
     wording = Wording(commands, output.explained)
-    with open_workspace(folder, settings, torch.device("cpu"), wording) as workspace:
+    with open_workspace(folder, settings, "cpu", wording) as workspace:
         yield workspace
 
 
@@ -70,7 +69,7 @@ def assert_all_three_agree(workspace, tmp_path):
     state, model = settled(workspace), exported(workspace, masks=True)
     assert state["problems"] == []
     assert same(sums(head_of(run_commands(state["command"], tmp_path))), sums(model.head))
-    live = workspace.follower.draft.head
+    live = workspace.follower.lessons.draft.head
     assert live.gram.equal(model.head.gram)
     columns = (sorted(head.cross.T[head.counts > 0].tolist()) for head in (live, model.head))
     assert next(columns) == next(columns)
@@ -226,7 +225,7 @@ def test_a_broken_image_is_reported_and_the_rest_go_on(images):
         stroke(workspace, 0, 10)
         (problem,) = settled(workspace)["problems"]
         assert "b.png is truncated" in problem
-        assert workspace.follower.draft.head.counts.sum() > 0
+        assert workspace.follower.lessons.draft.head.counts.sum() > 0
 
 
 def test_a_folder_is_not_shared_or_taken_from_its_owner(images, tmp_path):
@@ -249,3 +248,18 @@ def test_a_folder_of_format_version_1_opens_and_goes_on(tmp_path):
         edit(workspace, "add", name="car")
         stroke(workspace, 1, 12, size=3)
         assert exported(workspace).class_names == ["background", "car", "tree"]
+
+
+def test_images_are_shown_and_strokes_saved_before_torch_has_loaded(tmp_path):
+    code = """
+import sys; sys.modules["torch"] = None
+from pathlib import Path
+from segacil_ext.paint import messages, server, workspace as w
+with w.open_workspace(Path(sys.argv[1]), w.PaintSettings(), None, w.Wording(str, str)) as opened:
+    opened.pictures.tile(opened.items[0], 0, 0, 0)
+    stroke = {"key": "k", "kind": "stroke", "image": 0, "label": 1, "size": 200}
+    opened.edit(messages.Stroke(**stroke, points=[(9, 9)]))
+"""
+    result = python("-c", code, folder := folders.write(tmp_path / "set", ["car"]))
+    assert result.returncode == 0, result.stderr
+    assert (mask_of(folder, 0) == 1).all()

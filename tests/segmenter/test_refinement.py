@@ -3,6 +3,7 @@ import torch
 from torch.nn.functional import avg_pool2d
 
 from segacil_ext.segmenter import refinement
+from segacil_ext.segmenter.propagation import propagate
 from segacil_ext.segmenter.upsampling import Piece
 
 
@@ -31,3 +32,11 @@ def test_bands_change_nothing_and_even_scores_stay_even(grid, monkeypatch):
 def test_scores_that_are_as_fine_as_the_image_are_left_alone():
     scores = torch.randn(2, 8, 8)
     assert refinement.refine(scores, torch.rand(3, 16, 16)) is scores
+
+
+def test_propagation_mends_a_stray_cell_and_keeps_a_small_object():
+    features = torch.eye(8)[[0] * 60 + [1] * 30 + [2]] + 0.05 * torch.randn(91, 8)
+    truth = features.argmax(1)
+    scores = torch.eye(3)[truth]
+    scores[70] = torch.tensor([0.7, 0.3, 0])
+    assert propagate(scores, features).argmax(1).equal(truth)

@@ -3,7 +3,7 @@
  * image's. A tile that is missing or out of date is fetched, and what is at hand is drawn meanwhile.
  */
 
-import { sleep } from "./dom.js";
+import { byId, sleep } from "./dom.js";
 import { get } from "./server.js";
 import { update } from "./store.js";
 import { clamp, viewport, visibleBox } from "./viewport.js";
@@ -31,6 +31,8 @@ export class Layer {
   /** @type {Map<string, Tile>} the least recently drawn first */
   #tiles = new Map();
   #fetching = false;
+  #arrivals = 0;
+  #shown = "";
 
   /**
    * @param {"picture" | "prediction" | "labels"} name
@@ -43,25 +45,55 @@ export class Layer {
   }
 
   /**
-   * @param {CanvasRenderingContext2D} context
+   * Asks for the tiles in view that are missing or out of date.
    * @param {Look} look
-   * @returns {boolean} whether all that it has drawn is current
+   * @returns {boolean} whether there are none
    */
-  draw(context, look) {
-    let current = true;
+  refresh(look) {
     const whole = { level: this.coarsest, x: 0, y: 0 };
     if (this.name === "picture" && !this.#tiles.has(key(whole))) this.#fetch(whole, 0);
     for (const place of this.#visible()) {
       const stamp = look.stamp(this.#box(place));
-      if (stamp === null) continue;
-      if (this.#tiles.get(key(place))?.stamp !== stamp) {
-        current = false;
+      if (stamp !== null && this.#tiles.get(key(place))?.stamp !== stamp) {
         this.#fetch(place, stamp);
+        return false;
       }
+    }
+    return true;
+  }
+
+  /**
+   * Onto the canvas of its name, unless that shows the same already.
+   * @param {Look} look
+   * @param {string} [extra] changes when the caller is to draw something else on top
+   * @returns {CanvasRenderingContext2D | undefined} if it has drawn
+   */
+  draw(look, extra = "") {
+    const canvas = byId(this.name, HTMLCanvasElement);
+    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
+      Math.round(side * devicePixelRatio),
+    );
+    const places = [...this.#visible()].filter((place) => look.stamp(this.#box(place)) !== null);
+    const shown = JSON.stringify([
+      viewport,
+      width,
+      height,
+      places,
+      this.#arrivals,
+      look.style,
+      extra,
+    ]);
+    if (shown === this.#shown) return undefined;
+    this.#shown = shown;
+    if (canvas.width !== width || canvas.height !== height)
+      Object.assign(canvas, { width, height });
+    const context = cleared(this.name);
+    context.imageSmoothingEnabled = viewport.scale * devicePixelRatio < 2;
+    for (const place of places) {
       const found = this.#nearest(place);
       if (found) this.#paint(context, ...found, this.#box(place), look);
     }
-    return current;
+    return context;
   }
 
   /**
@@ -172,6 +204,7 @@ export class Layer {
       const width = Math.ceil((right - left) / 2 ** place.level);
       const height = Math.ceil((bottom - top) / 2 ** place.level);
       this.#tiles.set(key(place), { stamp, width, height, data });
+      this.#arrivals++;
       for (const old of [...this.#tiles.keys()].slice(0, -MOST_TILES)) this.#tiles.delete(old);
     } catch {
       await sleep(500);
@@ -179,6 +212,15 @@ export class Layer {
     this.#fetching = false;
     update({});
   }
+}
+
+/** @param {string} id of a canvas */
+export function cleared(id) {
+  const context = /** @type {CanvasRenderingContext2D} */ (
+    byId(id, HTMLCanvasElement).getContext("2d")
+  );
+  context.reset();
+  return context;
 }
 
 /** @param {Place} place */

@@ -2,7 +2,7 @@
 
 import { colouring } from "./colouring.js";
 import { byId, sleep } from "./dom.js";
-import { Layer } from "./layer.js";
+import { cleared, Layer } from "./layer.js";
 import { onSaved } from "./outbox.js";
 import { post } from "./server.js";
 import { classOf, onUpdate, store, update, VOID } from "./store.js";
@@ -43,8 +43,11 @@ function retell() {
 function draw() {
   frame = 0;
   const { image, state } = store;
-  const [picture, prediction, labels] = ["picture", "prediction", "labels"].map(cleared);
-  if (!image || !state) return;
+  if (!image || !state) {
+    layers = null;
+    for (const id of ["picture", "prediction", "labels"]) cleared(id);
+    return;
+  }
   if (layers?.picture.image !== image) {
     layers = {
       picture: new Layer("picture", image),
@@ -54,38 +57,35 @@ function draw() {
   }
   const style = JSON.stringify(state.classes.map(({ id, colour }) => [id, colour]));
   const parts = state.prediction?.image === image.id ? state.prediction.parts : [];
-  const current = [
-    layers.picture.draw(picture, { stamp: () => 0, style: "" }),
-    layers.prediction.draw(prediction, {
-      stamp: (box) => stampOf(box, parts),
-      style: store.mode + style,
-      colour: colouring(state.classes, store.mode),
-    }),
-    layers.labels.draw(labels, {
-      // With no stamp, it shows what the starting model knows, which follows the classes.
-      stamp: () => state.stamps[image.id] ?? -state.classes.length,
-      style,
-      colour: colouring(state.classes, "fill"),
-    }),
-  ];
-  if (current[2]) landing = [];
-  drawShapes(labels, image);
-  tellView(image);
-  const quiet = !(store.unsaved.length || telling || state.loading || state.following);
-  if (quiet && current.every(Boolean)) document.body.dataset.settled = "true";
-}
+  const picture = { stamp: () => 0, style: "" };
+  const prediction = {
+    stamp: (/** @type {Box} */ box) => stampOf(box, parts),
+    style: store.mode + style,
+    colour: colouring(state.classes, store.mode),
+  };
+  const labels = {
+    // With no stamp, it shows what the starting model knows, which follows the classes.
+    stamp: () => state.stamps[image.id] ?? -state.classes.length,
+    style,
+    colour: colouring(state.classes, "fill"),
+  };
+  const current = {
+    picture: layers.picture.refresh(picture),
+    prediction: layers.prediction.refresh(prediction),
+    labels: layers.labels.refresh(labels),
+  };
+  if (current.labels) landing = [];
+  layers.picture.draw(picture);
+  layers.prediction.draw(prediction);
+  const shapes = [...landing, ...store.unsaved, store.drawing];
+  const context = layers.labels.draw(labels, JSON.stringify([shapes.length, store.drawing]));
+  if (context) drawShapes(context, image, shapes);
+  if (current.picture) tellView(image);
 
-/** @param {string} id */
-function cleared(id) {
-  const canvas = byId(id, HTMLCanvasElement);
-  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
-    Math.round(side * devicePixelRatio),
-  );
-  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  context.reset();
-  context.imageSmoothingEnabled = viewport.scale * devicePixelRatio < 2;
-  return context;
+  // For whoever drives the page from a program.
+  const quiet = !(store.unsaved.length || telling || state.loading || state.following);
+  document.body.dataset.shown = current.prediction ? String(stampOf(visibleBox(image), parts)) : "";
+  if (quiet && Object.values(current).every(Boolean)) document.body.dataset.settled = "true";
 }
 
 /**
@@ -103,14 +103,15 @@ function stampOf([left, top, right, bottom], parts) {
  * Those that the labels' tiles do not have yet.
  * @param {CanvasRenderingContext2D} context
  * @param {Opened} image
+ * @param {(Edit | null)[]} shapes
  */
-function drawShapes(context, image) {
+function drawShapes(context, image, shapes) {
   context.scale(devicePixelRatio, devicePixelRatio);
   context.transform(viewport.scale, 0, 0, viewport.scale, viewport.x, viewport.y);
   context.rect(0, 0, image.width, image.height);
   context.clip();
   context.lineCap = context.lineJoin = "round";
-  for (const shape of [...landing, ...store.unsaved, store.drawing]) {
+  for (const shape of shapes) {
     if (!(shape?.kind === "stroke" || shape?.kind === "polygon") || shape.image !== image.id)
       continue;
     context.globalCompositeOperation = shape.label === VOID ? "destination-out" : "source-over";

@@ -1,0 +1,41 @@
+site_name: segacil_ext
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions: [tables, pymdownx.superfences, toc]
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - index.md
+  - Tutorials:
+      - tutorials/own-images.md
+      - tutorials/protocols.md
+      - tutorials/kernels.md
+  - Guides:
+      - painting.md
+      - own-data.md
+      - pixels.md
+      - editing.md
+      - data.md
+      - encoders.md
+      - protocols.md
+      - workers.md
+  - Reference:
+      - commands.md
+      - python.md
+      - ops.md
+      - dyson.md
+  - Figures:
+      - results.md
+      - benchmarks.md
+  - Internals:
+      - internals/method.md
+      - internals/cpu-kernels.md
+      - internals/cuda.md
+      - internals/paint.md
+      - internals/files.md
+      - internals/development.md
