@@ -8,6 +8,7 @@ from pathlib import Path
 
 from segacil_ext.data.dataset import NoSuchSplitError, Sample
 from segacil_ext.data.findings import Findings
+from segacil_ext.data.images import PAINT_MARK
 from segacil_ext.data.layouts import open_dataset
 from segacil_ext.data.survey import Survey, inspect
 from segacil_ext.files.atomic import StrPath, real_path
@@ -108,7 +109,7 @@ def check(
     survey.check_bands(findings)
     survey.check_flips(findings)
     if not findings.problems:  # or the classes may well be in the files that could not be read
-        survey.check_classes(findings)
+        survey.check_classes(findings, painted=(path / PAINT_MARK).exists())
     return survey, findings
 
 

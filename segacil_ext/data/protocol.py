@@ -40,14 +40,14 @@ class ProtocolStep:
 
     def training_mask(self, mask: Tensor) -> Tensor:
         hidden = chain(self.future, self.old if self.hides_old_classes else ())
-        return _replace(mask, dict.fromkeys(hidden, BACKGROUND))
+        return _relabelled(mask, dict.fromkeys(hidden, BACKGROUND))
 
     def evaluation_mask(
         self, mask: Tensor, future_classes: str = "ignore", *, score_background: bool = True
     ) -> Tensor:
         background = BACKGROUND if score_background else VOID
         future = VOID if future_classes == "ignore" else background
-        return _replace(mask, {BACKGROUND: background, **dict.fromkeys(self.future, future)})
+        return _relabelled(mask, {BACKGROUND: background, **dict.fromkeys(self.future, future)})
 
 
 def plan(task: str, setting: str, order: Sequence[int]) -> list[ProtocolStep]:
@@ -101,6 +101,6 @@ def _spans(task: str, count: int, what: str) -> list[tuple[int, int]]:
     return list(pairwise([0, *range(first, count, each), count]))
 
 
-def _replace(mask: Tensor, changes: Mapping[int, int]) -> Tensor:
+def _relabelled(mask: Tensor, changes: Mapping[int, int]) -> Tensor:
     table = torch.tensor([changes.get(label, label) for label in range(VOID + 1)], dtype=mask.dtype)
     return table[mask.int()]

@@ -104,13 +104,14 @@ class Survey:
                 "the stored pixels, remove the tag"
             )
 
-    def check_classes(self, findings: Findings) -> None:
-        """A class with no pixels is a warning; a folder with none at all is a problem."""
+    def check_classes(self, findings: Findings, *, painted: bool = False) -> None:
+        """A class with no pixels is a warning. A folder with none at all has been misread, unless
+        `paint` has written it: strokes of background alone can correct a model."""
         classes, where = self.dataset.classes, self.dataset.description
         empty = [
             repr(n) for label, n in enumerate(classes.names) if label and not self.pixels(label)
         ]
-        if len(empty) == len(classes.names) - 1:
+        if len(empty) == len(classes.names) - 1 and not painted:
             hint = f"; {VOID} is void unless there is one class" * (self.pixels(VOID) > 0)
             findings.problems.append(
                 f"no labelled object in {where}: every pixel is background or void. "

@@ -122,11 +122,15 @@ class Follower:
         return self._pictures.get(item) if in_view else self._pictures.read(item)
 
     def _teach(self, lessons: Lessons, item: Item) -> None:
-        if lessons.locks[item].locked():  # the scout has begun on it, and has to finish its part
+        lock = lessons.locks[item]
+        if not lock.acquire(blocking=False):  # the scout has begun on it, and must finish its part
             self.idle.set()
-        with lessons.locks[item]:
+            lock.acquire()
             self.idle.clear()
+        try:
             lessons.teach(item, self.predict_again)
+        finally:
+            lock.release()
 
     def _cut(self, lessons: Lessons, item: Item) -> None:
         self.overlay = Overlay(item, lessons.image(item).surface.parts)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from segacil_ext.data.classes import VOID
+from segacil_ext.data.classes import BACKGROUND, VOID
 from segacil_ext.data.dataset import Labels as Mask
 from segacil_ext.data.findings import Findings
 from segacil_ext.data.intake import as_tensor
@@ -141,11 +141,9 @@ class Workspace:
         from segacil_ext.paint.export import Export
 
         def prepare() -> tuple[Recipe, Classes]:
-            pixels = [self.labels.pixels[item] for item in self._labelled()]
-            if not any(own.keys() - {0} for own in pixels):
-                raise ValueError(
-                    "paint a class other than the first, so that there is one to learn"
-                )
+            painted = {label for item in self._labelled() for label in self.labels.pixels[item]}
+            if not (painted if self._start else painted - {BACKGROUND}):
+                raise ValueError("paint an object first, so that there is something to learn")
             return self._recipe(self.project.classes), self.project.classes
 
         with self._editing:

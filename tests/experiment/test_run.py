@@ -75,7 +75,7 @@ def test_a_run_writes_its_results_model_and_figures(base, shapes):
 def test_sequential_steps_equal_joint_learning_in_any_order(base, shapes, tmp_path):
     reuse = {"encoder": str(base), "setting": "sequential"}
     run(shapes, tmp_path / "joint", task="joint", **reuse)
-    run(shapes, tmp_path / "steps", task="2-2", class_order=(5, 2, 4, 1, 3), **reuse)
+    run(shapes, tmp_path / "steps", task="2-2", class_order=tuple("52413"), **reuse)
     joint, steps = head_of(tmp_path / "joint"), head_of(tmp_path / "steps")
     assert same((*sums(joint), joint.weight), (*sums(steps), steps.weight))
 

@@ -20,7 +20,7 @@ def trainer(shapes):
         torch.manual_seed(0)
         encoder, step = (
             DeepLab(describe("deeplabv3_resnet18", 16)),
-            plan("3-1", "overlap", 5, [5, 4, 3, 2, 1])[0],
+            plan("3-1", "overlap", [5, 4, 3, 2, 1])[0],
         )
         settings = TrainingSettings(**{"epochs": 1, "batch_size": 2, "crop_size": 32, **settings})
         samples = inspected(shapes)[0].dataset.samples[:images]

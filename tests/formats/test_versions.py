@@ -45,7 +45,7 @@ def publish(cache):
 
 
 def trainer(encoder):
-    step = plan("1-1", "overlap", 2)[0]
+    step = plan("1-1", "overlap", [1, 2])[0]
     return Trainer(encoder, [None], step, TrainingSettings(), torch.device("cpu"), 0, Team())
 
 

@@ -263,3 +263,13 @@ with w.open_workspace(Path(sys.argv[1]), w.PaintSettings(), None, w.Wording(str,
     result = python("-c", code, folder := folders.write(tmp_path / "set", ["car"]))
     assert result.returncode == 0, result.stderr
     assert (mask_of(folder, 0) == 1).all()
+
+
+def test_strokes_of_background_alone_correct_a_model_that_has_no_ledger(images, tmp_path):
+    model = sx.Segmenter(None, features="pixels", ledger=False)
+    model.learn(folders.write(tmp_path / "old", ["car"]))
+    model.save(path := tmp_path / "model.safetensors")
+    with opened(images, model=path) as workspace, pytest.warns(match="no pixels of 'car'"):
+        stroke(workspace, 0, 48)
+        gained = assert_all_three_agree(workspace, tmp_path).head.counts - model.head.counts
+    assert gained.tolist() == [(mask_of(images, "a") == 0).sum(), 0]
