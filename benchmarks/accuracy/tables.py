@@ -9,7 +9,6 @@ BASE = SMALL | {"encoder": "dinov2_base"}
 DEEPLAB = {"encoder": TRAINED, "encoder_precision": "float32"}
 PAPERS_HEAD = {"balance": 0.0, "calibrate": False, "refine": False, "tau": 0.6}
 
-SEEDS = [{"seed": seed} for seed in range(3)]
 FOLDS = [{"fold": (fold, 3)} for fold in (1, 2, 3)]
 FOLDS_AND_ORDERS = [fold | {"class_order": order} for fold in FOLDS for order in (None, 1, 2)]
 
@@ -45,12 +44,12 @@ TABLES = {
     "dinov2_small": Table(
         SMALL,
         [
-            Row("overlap 15-1", {}, SEEDS),
+            Row("overlap 15-1"),
             Row("overlap 10-1", {"task": "10-1"}),
             Row("all classes at once", {"task": "joint"}),
             Row("overlap 15-1, the paper's head in int8", PAPERS_HEAD),
             Row("overlap 15-1, DYSON", {"head_kind": "dyson"}),
-            Row("overlap 15-1, fine-tuning with pseudo-labels", {"head_kind": "finetune"}, SEEDS),
+            Row("overlap 15-1, fine-tuning with pseudo-labels", {"head_kind": "finetune"}),
             Row("overlap 15-1, fine-tuning", {"head_kind": "finetune", "pseudo_labels": False}),
         ],
     ),
@@ -76,14 +75,15 @@ TABLES = {
         SMALL | {"width": 2048, "task": "6-2"}, WITH_AND_WITHOUT, on_streets=True, paired=True
     ),
     "ablations": Table(
-        SMALL | {"width": 2048},
+        SMALL | {"encoder_precision": "float32", "width": 2048, "fold": (3, 3), "propagate": False},
         [
-            Row("the defaults, at width 2048", {}, FOLDS),
-            Row("`--no-propagate`", {"propagate": False}, FOLDS),
-            Row("`--no-refine`", {"refine": False}, FOLDS),
-            Row("`--no-calibrate`", {"calibrate": False}, FOLDS),
-            Row("`--balance 0`", {"balance": 0.0}, FOLDS),
+            Row("as above"),
+            *(Row(f"`--width {width}`", {"width": width}) for width in (512, 4096, 8192)),
+            Row("`--gamma 10000`", {"gamma": 10000.0}),
+            Row("`--tau 0.6`", {"tau": 0.6}),
+            Row("`--balance 0`", {"balance": 0.0}),
+            Row("`--no-calibrate`", {"calibrate": False}),
+            Row("`--no-refine`", {"refine": False}),
         ],
-        paired=True,
     ),
 }

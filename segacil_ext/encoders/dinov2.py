@@ -19,6 +19,9 @@ from segacil_ext.encoders.spec import EncoderSpec
 # It was trained on 224² to 518² pixels, and attention's cost grows with their square.
 PREPROCESSING = Preprocessing(max_pixels=700**2, min_pixels=224**2, multiple=14)
 
+# DINOv2-B and larger are chosen for accuracy, and gain from seeing a photograph a third larger.
+_LARGE_FEATURES, _LARGE_MIN_PIXELS = 768, 560**2
+
 _SIZES = ("hidden_size", "num_hidden_layers", "num_attention_heads", "mlp_ratio", "image_size")
 _ARCHITECTURE = (*_SIZES, "patch_size", "layer_norm_eps")
 _ASSUMED = {"hidden_act": "gelu", "qkv_bias": True, "use_swiglu_ffn": False, "num_channels": 3}
@@ -61,6 +64,8 @@ class DinoV2(Encoder):
         config = snapshot.read()
         architecture = {key: config[key] for key in _ARCHITECTURE}
         sizes = replace(PREPROCESSING, multiple=config["patch_size"])
+        if config["hidden_size"] >= _LARGE_FEATURES:
+            sizes = replace(sizes, min_pixels=_LARGE_MIN_PIXELS)
         described = "dinov2", name, architecture, config["hidden_size"]
         return cls(EncoderSpec(*described, **snapshot.origin, preprocessing=sizes), snapshot)
 

@@ -1,7 +1,8 @@
 """The size at which an encoder sees an image."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -12,6 +13,8 @@ from segacil_ext.settings import integer
 
 # A strip is squeezed to max_pixels / this, or its one row of cells could outnumber a square's.
 THINNEST = 32
+
+NEEDED_PIXELS = 224**2  # the smallest size at which published networks are trained
 
 _BAND_PIXELS = 2**21  # of a large image, that stand in floating point at a time
 
@@ -29,6 +32,12 @@ class Preprocessing:
         vars(self)["max_pixels"] = integer(
             "max_pixels", self.max_pixels, max(self.min_pixels, THINNEST**2), 2**63
         )
+
+    def within(self, max_pixels: int) -> Self:
+        """A limit that is asked for comes before an encoder's wish for more than it needs."""
+        most = integer("max_pixels", max_pixels, 0, 2**63)
+        least = min(self.min_pixels, max(most, NEEDED_PIXELS))
+        return replace(self, max_pixels=most, min_pixels=least)
 
     def size(self, height: int, width: int) -> tuple[int, int]:
         if self.side:

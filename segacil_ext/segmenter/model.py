@@ -98,7 +98,7 @@ class Segmenter(Learner):
             message = "an image that is worked on in tiles has no limit on its pixels; scale it"
             raise about(ValueError(message), "max_pixels", "scale")
         own = encoder.preprocessing if isinstance(encoder, Encoder) else Preprocessing()
-        self.preprocessing = own if max_pixels is None else replace(own, max_pixels=max_pixels)
+        self.preprocessing = own if max_pixels is None else own.within(max_pixels)
         self.encoder = encoder
         self.cache: FeatureCache | None = None
         self.intake = Intake()  # until `learn` has seen the first images

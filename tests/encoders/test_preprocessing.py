@@ -24,3 +24,9 @@ def test_scaling_in_bands_equals_scaling_at_once(monkeypatch):
     image = torch.randint(256, (3, 90, 160), dtype=torch.uint8)
     whole = interpolate(image[None] / 255, (36, 64), mode="bilinear", antialias=True)[0]
     torch.testing.assert_close(preprocessing.Preprocessing(36 * 64)(image), whole)
+
+
+def test_a_limit_comes_before_a_large_encoders_wish_for_more_pixels():
+    large = Preprocessing(max_pixels=700**2, min_pixels=560**2, multiple=14)
+    assert (large.size(100, 100), large.within(280**2).size(100, 100)) == ((560, 560), (280, 280))
+    assert large.within(10**6).size(100, 100) == (560, 560)
