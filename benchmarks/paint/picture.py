@@ -9,7 +9,7 @@ from skimage import data
 
 from tests.paint.driver import LAPTOP, Painter, Server, chromium
 
-SAMPLES = "coffee", "chelsea", "rocket", "immunohistochemistry"  # CC0, or in the public domain
+SAMPLES = "coffee", "chelsea", "rocket", "immunohistochemistry"  # free of copyright
 STROKES = {
     "background": [[(25, 40), (40, 200), (30, 360)], [(470, 40), (560, 150), (550, 360)]],
     "cup": [[(190, 90), (230, 40), (330, 32), (395, 90)], [(215, 215), (260, 265), (310, 255)]],

@@ -27,6 +27,6 @@ def test_scaling_in_bands_equals_scaling_at_once(monkeypatch):
 
 
 def test_a_limit_comes_before_a_large_encoders_wish_for_more_pixels():
-    large = Preprocessing(max_pixels=700**2, min_pixels=560**2, multiple=14)
+    large = preprocessing.Preprocessing(max_pixels=700**2, min_pixels=560**2, multiple=14)
     assert (large.size(100, 100), large.within(280**2).size(100, 100)) == ((560, 560), (280, 280))
     assert large.within(10**6).size(100, 100) == (560, 560)
