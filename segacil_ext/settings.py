@@ -87,7 +87,7 @@ class ModelSettings:
     ledger: bool = True
     features: str = "cells"
     scale: float | None = None  # None: pixels at the image's own size, or cells of it whole
-    propagate: bool = True
+    propagate: bool = False  # it suits objects in photographs, and harms aerial images
 
     def __post_init__(self) -> None:
         choice("features", self.features, FEATURES)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 TRAINED = "the encoder of the table's first row"
-SMALL = {"encoder": "dinov2_small", "encoder_precision": "int8"}  # `auto` depends on the machine
+SMALL = {"encoder": "dinov2_small", "encoder_precision": "int8", "propagate": True}
 BASE = SMALL | {"encoder": "dinov2_base"}
 DEEPLAB = {"encoder": TRAINED, "encoder_precision": "float32"}
-PAPERS_HEAD = {"balance": 0.0, "calibrate": False, "refine": False, "tau": 0.6}
+PAPERS_HEAD = {"balance": 0.0, "calibrate": False, "refine": False, "propagate": False, "tau": 0.6}
 
 FOLDS = [{"fold": (fold, 3)} for fold in (1, 2, 3)]
 FOLDS_AND_ORDERS = [fold | {"class_order": order} for fold in FOLDS for order in (None, 1, 2)]

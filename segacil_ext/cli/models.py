@@ -48,14 +48,17 @@ def info(
 
 
 def set_(
-    model: options.Model, balance: options.Balance = None, gamma: options.Gamma = None
+    model: options.Model,
+    balance: options.Balance = None,
+    gamma: options.Gamma = None,
+    propagate: options.Propagate = None,
 ) -> None:
-    """Change MODEL's balance or gamma, with no refitting."""
-    if balance is None and gamma is None:
-        raise ValueError("there is nothing to set; give --balance or --gamma")
+    """Change how MODEL scores, with no refitting."""
+    if balance is None and gamma is None and propagate is None:
+        raise ValueError("there is nothing to set; give --balance or --gamma, or --propagate")
     from segacil_ext.workflows import editing
 
-    editing.adjust(model, balance, gamma, output.ConsoleProgress())
+    editing.adjust(model, balance, gamma, propagate, output.ConsoleProgress())
     output.show(f"Changed {model}")
 
 

@@ -85,6 +85,9 @@ Seed = Annotated[
 Balance = Annotated[
     float | None, option(HEAD, "Favours small classes; 0 for none.", HeadSettings.balance)
 ]
+Propagate = Annotated[
+    bool | None, option(HEAD, "Share scores among cells that are alike; for photographs.", "off")
+]
 OtherBalance = Annotated[float | None, option("Options", "Use this balance, not the model's.")]
 
 

@@ -10,7 +10,7 @@ import typer
 
 from segacil_ext.cli import options, output
 from segacil_ext.extras import require
-from segacil_ext.settings import MaskSettings, PaintSettings
+from segacil_ext.settings import MaskSettings, PaintSettings, integer
 
 if TYPE_CHECKING:
     from segacil_ext.paint.recipe import Recipe
@@ -27,7 +27,7 @@ def paint(
         Path | None, options.option("Options", "Where the strokes are kept.", "FOLDER/painted")
     ] = None,
     port: Annotated[
-        int | None, typer.Option(help="0 takes a free one.", min=0, max=65535, show_default="8642")
+        int | None, typer.Option(help="0 takes a free one.", show_default="8642")
     ] = None,
     browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
     encoder: options.Encoder = None,
@@ -42,6 +42,7 @@ def paint(
     device: options.Device = None,
 ) -> None:
     """Paint strokes on a folder's images in the browser, and see the masks follow."""
+    integer("the port", port or 0, 0, 65535)
     masks = MaskSettings(unlabelled, threshold, voc_colours)
     images = options.image_settings(channels, levels, band_ranges)
     settings = PaintSettings(model, labels, encoder, encoder_precision, scale, masks, images)

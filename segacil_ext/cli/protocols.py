@@ -98,9 +98,7 @@ def run(
     refine: Annotated[
         bool | None, option(HEAD, "Move the scores' edges onto the image's.", "on")
     ] = None,
-    propagate: Annotated[
-        bool | None, option(HEAD, "Refine also shares scores among cells that are alike.", "on")
-    ] = None,
+    propagate: options.Propagate = None,
     pseudo_labels: Annotated[
         bool | None, option(HEAD, "Let the model label old classes.", "on")
     ] = None,

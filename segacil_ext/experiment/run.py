@@ -30,7 +30,7 @@ from segacil_ext.fit import fit_step
 from segacil_ext.head.base import Head
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter
-from segacil_ext.segmenter.decoder import propagates
+from segacil_ext.segmenter.decoder import require_propagation
 from segacil_ext.segmenter.heads import HEADS
 from segacil_ext.segmenter.storage import encoder_for
 from segacil_ext.settings import Resources, RunSettings, choice
@@ -63,10 +63,7 @@ class Run:
         if settings.model.revisit and not self.head_type.has_sums:
             raise ValueError("revisit needs the analytic head, whose sums can be relabelled")
         self.given_encoder, self._precision = self._choose_encoder()
-        # What takes effect is recorded, and a run that began without propagation goes on so.
-        propagate = propagates(self.given_encoder, settings.model)
-        propagate &= bool(self._folder.begun().get("propagate", True))
-        self._settings = settings = settings.updated({"propagate": propagate})
+        require_propagation(self.given_encoder, settings.model)
         features = self.given_encoder.out_features if self.given_encoder else FEATURES
         self._new_head(features).to(self._device)  # fail now if it cannot fit
 

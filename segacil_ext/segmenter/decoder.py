@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from segacil_ext.encoders.base import Encoder
+from segacil_ext.errors import about
 from segacil_ext.features import Featuriser, Pixels, Tiled, WholeCells
 from segacil_ext.features.base import Size, Window
 from segacil_ext.features.cells import Cells
@@ -142,6 +143,13 @@ def propagates(encoder: nn.Module | None, settings: ModelSettings) -> bool:
     """It is part of refinement, for an encoder that suits it and sees each image whole."""
     suits = isinstance(encoder, Encoder) and encoder.groups_objects
     return suits and settings.refine and settings.propagate and settings.scale is None
+
+
+def require_propagation(encoder: nn.Module | None, settings: ModelSettings) -> None:
+    """If it is asked for."""
+    if settings.propagate and not propagates(encoder, settings):
+        message = "propagation needs refinement, and a DINOv2 that sees each image whole"
+        raise about(ValueError(message), "propagate")
 
 
 def _propagated(scores: Tensor, features: Tensor) -> Tensor:

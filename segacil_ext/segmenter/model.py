@@ -59,7 +59,8 @@ class Segmenter(Learner):
         calibrate: raises the scores of classes that earlier steps called background, and of those
             that have very few images.
         refine: moves the scores' edges onto the image's own.
-        propagate: as part of that, shares scores among cells that DINOv2 finds alike.
+        propagate: as part of that, shares scores among cells that DINOv2 finds alike. It suits
+            objects in photographs, and can harm other images.
         revisit: relabels an image that comes back with another class marked. It takes the place
             of pseudo-labels, and must be on from the first step.
         max_pixels: a larger image is scaled down for the encoder. None is the encoder's own limit.

@@ -62,8 +62,7 @@ def load(
         saved, kind = contents.settings, HEADS[contents.settings["head_kind"]]
         encoder = storage.from_contents(contents.part("encoder"), template)
         head = (kind.for_predicting if to_predict else kind.from_contents)(contents.part("head"))
-        settings = {"propagate": False, **saved["settings"]}  # as it was before that existed
-        model = make(encoder, head, saved["class_names"], **settings)
+        model = make(encoder, head, saved["class_names"], **saved["settings"])
         model.colours = [(red, green, blue) for red, green, blue in saved["colours"]]
         model.preprocessing = Preprocessing(**saved["preprocessing"])
         model.intake = Intake(**saved.get("intake", {}))

@@ -14,12 +14,22 @@ from segacil_ext.files.header import open_header
 from segacil_ext.head.scoring import ScoringHead
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter, combining, storage
+from segacil_ext.segmenter.decoder import require_propagation
 from segacil_ext.segmenter.history import StepRecord
 from segacil_ext.workflows import model_file
 
 
-def adjust(path: Path, balance: float | None, gamma: float | None, progress: Progress) -> None:
+def adjust(
+    path: Path,
+    balance: float | None,
+    gamma: float | None,
+    propagate: bool | None,
+    progress: Progress,
+) -> None:
     with model_file.editing(path, progress) as model:
+        if propagate is not None:
+            model.propagate = propagate
+            require_propagation(model.encoder, model.checked_settings())
         model.head.adjust(balance=balance, gamma=gamma)
 
 

@@ -157,3 +157,10 @@ def test_relabelling_steps_come_out_last_first(segacil, refused, learn, tmp_path
         assert segacil("subtract", model, tmp_path / f"{name}.step", "--out", model).returncode == 0
     assert same(sums(head_of(model)), before)
     learn(model, tmp_path / "sign")  # as if it had never been moved
+
+
+def test_propagation_is_set_later_and_reaches_the_onnx_graph(segacil, model, tmp_path):
+    assert segacil("set", model, "--propagate").returncode == 0
+    assert '"propagate": true' in segacil("info", model, "--json").stdout
+    result = segacil("export", model, "--out", tmp_path / "model.onnx")  # which compares the two
+    assert result.returncode == 0, result.stderr

@@ -21,7 +21,9 @@ def test_help_does_not_load_torch():
     ("flags", "message"),
     [
         ("--setting mixed", "setting must be one of"),
-        ("--class-order 1,b", "--class-order takes integers"),
+        ("--atrous-rates 1,b", "--atrous-rates takes integers"),
+        ("--fold 3", "--fold takes K/N"),
+        ("--propagate", "propagation needs"),
         ("--encoder vgg", "the encoder must be"),
         ("--width 9999999", "GiB of memory"),
         ("--device cuda:99", "no device"),

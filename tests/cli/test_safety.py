@@ -184,6 +184,7 @@ def test_a_huge_number_is_one_line(refused, model, street, shapes, tmp_path, com
         "check": [street],
         "run": ["--data", shapes, "--out", new, "--task", "3-2", "--encoder", "dinov2_small"],
         "bench": [],
+        "paint": [street, "--no-browser"],
     }[command]
     huge = {"--task": "{}-1", "--device": "cuda:{}"}.get(flag, "{}").format("9" * 400)
     refused("error: ", command, *arguments, flag, huge)

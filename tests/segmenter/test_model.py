@@ -7,6 +7,7 @@ from torchvision.transforms.v2.functional import to_pil_image
 
 import segacil_ext as sx
 from segacil_ext.segmenter.pseudo_labels import pseudo_label
+from tests import folders
 from tests.support import Patches, same, sums, unchanged
 
 NAMES = ["background", "réd $x$", "[green]"]
@@ -205,3 +206,18 @@ def test_only_a_class_with_few_of_many_images_is_raised(all_images, own, gain):
     torch.testing.assert_close(
         calibrated, model(images[-1:])[0] * factors[:, None, None], atol=1e-3, rtol=0
     )
+
+
+def test_propagation_is_saved_and_is_part_of_refinement(hub, tmp_path):
+    image, truth = map(torch.from_numpy, folders.scene(0))
+    images = image.movedim(-1, 0)[None]
+    encoder = sx.load_encoder("dinov2_small")
+    model = sx.Segmenter(encoder, sx.AnalyticHead(encoder.out_features, 64), folders.LOOKS)
+    sx.fit_step(model, images, truth[None])
+    plain, model.propagate = model(images), True
+    model.save(tmp_path / "model.safetensors")
+    assert sx.Segmenter.load(tmp_path / "model.safetensors")(images).equal(model(images))
+    assert not model(images).equal(plain)
+    model.refine = False
+    unrefined, model.propagate = model(images), False
+    assert model(images).equal(unrefined)
