@@ -41,7 +41,8 @@ docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict
 
 tutorials:
-	tests/manual/from_packages.sh $(PYTHON)
+	tests/manual/from_packages.sh wheel $(PYTHON)
+	tests/manual/from_packages.sh git $(PYTHON)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.speed

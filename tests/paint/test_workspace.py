@@ -269,7 +269,8 @@ def test_strokes_of_background_alone_correct_a_model_that_has_no_ledger(images, 
     model = sx.Segmenter(None, features="pixels", ledger=False)
     model.learn(folders.write(tmp_path / "old", ["car"]))
     model.save(path := tmp_path / "model.safetensors")
-    with opened(images, model=path) as workspace, pytest.warns(match="no pixels of 'car'"):
+    with opened(images, model=path) as workspace:
         stroke(workspace, 0, 48)
-        gained = assert_all_three_agree(workspace, tmp_path).head.counts - model.head.counts
+        with pytest.warns(match="no pixels of 'car'"):
+            gained = assert_all_three_agree(workspace, tmp_path).head.counts - model.head.counts
     assert gained.tolist() == [(mask_of(images, "a") == 0).sum(), 0]
