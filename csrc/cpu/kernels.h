@@ -33,6 +33,7 @@ struct Kernels {
   void (*levels)(const float* line, Index count, std::int8_t* out);
   void (*filter)(const FilterTask&);
   void (*score_patch)(const PatchTask&);
+  void (*smooth)(const SmoothTask&);
 };
 
 struct Machine {

@@ -134,4 +134,12 @@ PYBIND11_MODULE(_cpu, module) {
         score_pixels(machine, pixels, w, at<float>(weight), classes, at<float>(scores));
       },
       without_gil);
+  module.def(
+      "smooth",
+      [](const Machine& machine, Address scores, Address guide, Index classes, Index height,
+         Index width, Address out) {
+        smooth(machine, at<float>(scores), at<float>(guide), classes, height, width,
+               at<float>(out));
+      },
+      without_gil);
 }

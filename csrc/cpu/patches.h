@@ -1,4 +1,4 @@
-// The tasks of pixel rows: the filter bank, and scoring.
+// The tasks of pixel rows: the filter bank, scoring and smoothing.
 //
 // A pixel's row is the encoder's features, interpolated between four cells, and then its filters.
 // The pixels that lie between the same four cells are a patch:
@@ -43,6 +43,16 @@ struct PatchTask {
   const float* weight;      // [units.count][classes]
   Index classes;
   float* scores;  // out: [classes][strip]
+};
+
+constexpr int kTaps = 4;  // the pixels that one pass of smoothing blends a pixel with
+
+// One pass of smoothing, over some pixels of a line. The planes of each array are `plane` apart.
+struct SmoothTask {
+  const float *guide, *scores;  // [3] and [classes]
+  Index taps[kTaps];            // the floats from a pixel to each of the others
+  Index count, classes, plane;
+  float* out;  // [classes]
 };
 
 }  // namespace segacil::cpu

@@ -215,4 +215,36 @@ void score_pixels(const Machine& machine, const Pixels& pixels, const Projection
   score(machine, pixels, projection, weight, classes, scores);
 }
 
+void smooth(const Machine& machine, const float* scores, const float* guide, Index classes,
+            Index height, Index width, float* out) {
+  const Buffer<float> half(classes * height * width);
+  // `count` pixels from the one at `at`. That is number `place` of the `size` on the pass's axis,
+  // which lie `pitch` floats apart. A tap beyond the image takes its last pixel.
+  const auto blend = [&](const float* from, float* to, Index step, Index at, Index count,
+                         Index place, Index size, Index pitch) {
+    const auto tap = [&](Index n) {
+      return (std::clamp(place + n * step, Index{0}, size - 1) - place) * pitch;
+    };
+    machine.kernels.smooth({guide + at,
+                            from + at,
+                            {tap(-2), tap(-1), tap(1), tap(2)},
+                            count,
+                            classes,
+                            height * width,
+                            to + at});
+  };
+  for (const Index step : {2, 4, 8}) {
+    for_lines(0, height, machine, [&](Index y, int) {
+      blend(scores, &half[0], step, y * width, width, y, height, width);
+    });
+    for_lines(0, height, machine, [&](Index y, int) {
+      for (Index x = 0, count; x < width; x += count) {  // the middle of a line shares its taps
+        count = x == 2 * step ? std::max(width - 4 * step, Index{1}) : 1;
+        blend(&half[0], out, step, y * width + x, count, x, width, 1);
+      }
+    });
+    scores = out;
+  }
+}
+
 }  // namespace segacil::cpu

@@ -31,4 +31,8 @@ struct Pixels {
 void score_pixels(const Machine& machine, const Pixels& pixels, const Projection& projection,
                   const float* weight, Index classes, float* scores);
 
+// out and scores are [classes][height][width], and the guide is [3][height][width].
+void smooth(const Machine& machine, const float* scores, const float* guide, Index classes,
+            Index height, Index width, float* out);
+
 }  // namespace segacil::cpu

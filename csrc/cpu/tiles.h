@@ -10,6 +10,7 @@
 #include "tile_linear.h"
 #include "tile_patch.h"
 #include "tile_quantise.h"
+#include "tile_smooth.h"
 
 namespace segacil::cpu {
 namespace {
@@ -35,6 +36,7 @@ constexpr Kernels make_kernels() {
   kernels.levels = level_line;
   kernels.filter = filter_line;
   kernels.score_patch = score_patch<Isa>;
+  kernels.smooth = smooth_line;
   return kernels;
 }
 

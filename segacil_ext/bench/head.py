@@ -180,7 +180,7 @@ def _errors_of_peer(problem: Problem, peer: peers.Matmuls) -> tuple[float, float
     (x, y), gram = _one_image(problem), peer.zeros()
     peer.fit(x, gram)
     h = peer.expand(x).double() * peer.unit
-    matrix = triangle.symmetric(gram.tril(), torch.float64) * peer.unit**2
+    matrix = triangle.symmetric(gram.tril().double()) * peer.unit**2
     matrix.diagonal().add_(1)
     return _errors(problem, torch.linalg.solve(matrix, h.T @ one_hot(y, _CLASSES).double()), h)
 

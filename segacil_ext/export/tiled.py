@@ -12,7 +12,7 @@ from segacil_ext.export.assembly import Assembly, exported
 from segacil_ext.features import pixels
 from segacil_ext.features.field import Tiling
 from segacil_ext.ops.pixels import REACH, Axis, reference
-from segacil_ext.segmenter import Segmenter, refinement, smoothing
+from segacil_ext.segmenter import Segmenter, refinement
 
 # As Pillow scales bytes: across and then down, and rounding each time.
 _SCALING = """
@@ -196,7 +196,7 @@ class _Filters(nn.Module):
 
 class _Smoothing(nn.Module):
     def forward(self, places: Tensor, canvas: Tensor) -> Tensor:
-        return smoothing.smooth(places.movedim(-1, 0), canvas.float() / 255).movedim(0, -1)
+        return reference.smooth(places.movedim(-1, 0), canvas.float() / 255).movedim(0, -1)
 
 
 class _PixelLine(nn.Module):

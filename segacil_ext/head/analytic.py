@@ -104,8 +104,7 @@ class AnalyticHead(Head):
     @property
     def gram(self) -> Tensor:
         """A copy of G, (width, width). In int8 it is int64, in levels: one level is 4 / 127."""
-        lower = self._state.sums.gram
-        return triangle.symmetric(lower, lower.dtype)
+        return triangle.symmetric(self._state.sums.gram)
 
     @property
     def cross(self) -> Tensor:

@@ -12,7 +12,7 @@ from segacil_ext.head.sums import Sums
 
 def factorise(sums: Sums, gamma: float, unit: float) -> Tensor:
     """The Cholesky factor L of G + γI, computed in place in one new matrix."""
-    matrix = triangle.symmetric(sums.gram, torch.float64).mul_(unit**2).mT  # LAPACK's layout
+    matrix = triangle.for_lapack(sums.gram).mul_(unit**2)
     matrix.diagonal().add_(gamma)
     failed = torch.empty((), dtype=torch.int32, device=matrix.device)
     torch.linalg.cholesky_ex(matrix, out=(matrix, failed))

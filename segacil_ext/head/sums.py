@@ -66,7 +66,7 @@ class Sums:
         Their scatter about their classes' means, G - Q diag(counts)⁻¹ Qᵀ, has no negative
         eigenvalue. Taking out rows that are not there gives it one, unless many like them are.
         """
-        scatter, cross = triangle.symmetric(self.gram, torch.float64).mT, self.cross.double()
+        scatter, cross = triangle.for_lapack(self.gram), self.cross.double()
         scatter.addmm_(cross / self.counts.clamp(min=1), cross.T, alpha=-1)
         scatter.diagonal().add_(1e-9 * float(before.gram.diagonal().max()) or 1)  # for rounding
         failed = torch.empty((), dtype=torch.int32, device=scatter.device)

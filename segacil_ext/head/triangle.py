@@ -15,6 +15,8 @@ from segacil_ext.ops.blocks import BAND, spans
 
 Term = tuple[Tensor, int]  # a matrix, and 1 or -1
 
+_TRANSPOSED_ROWS = 64  # few enough to stay in the cache
+
 
 def zeros(width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     """On the CPU they take no memory until they are written to, and next to no time to read."""
@@ -72,14 +74,22 @@ def extremes(lower: Tensor) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def symmetric(lower: Tensor, dtype: torch.dtype) -> Tensor:
+def symmetric(lower: Tensor) -> Tensor:
     """A full copy, made without a second matrix of scratch."""
-    full = zeros(len(lower), dtype, lower.device)
+    full = zeros(len(lower), lower.dtype, lower.device)
     for band in spans(len(full), BAND):
         full[band, : band.stop] = lower[band, : band.stop]
         full[: band.start, band] = full[band, : band.start].T
         full[band, band] += full[band, band].tril(-1).T
     return full
+
+
+def for_lapack(lower: Tensor) -> Tensor:
+    """A float64 copy that lies column by column. A Cholesky factorisation reads no more."""
+    copy = zeros(len(lower), torch.float64, lower.device).mT
+    for band in spans(len(copy), _TRANSPOSED_ROWS):
+        copy[band, : band.stop] = lower[band, : band.stop]
+    return copy
 
 
 def pack(lower: Tensor) -> Tensor:

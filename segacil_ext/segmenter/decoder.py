@@ -14,9 +14,9 @@ from segacil_ext.features.base import Size, Window
 from segacil_ext.features.cells import Cells
 from segacil_ext.features.tiled import BLOCK_PIXELS, Block, Scene
 from segacil_ext.head.base import NEVER, Head
-from segacil_ext.ops.pixels import cells_under
+from segacil_ext.ops.pixels import SMOOTHING_REACH, cells_under, smooth
 from segacil_ext.progress import in_parts
-from segacil_ext.segmenter import calibration, propagation, refinement, smoothing
+from segacil_ext.segmenter import calibration, propagation, refinement
 from segacil_ext.segmenter.upsampling import Piece
 from segacil_ext.settings import ModelSettings
 
@@ -81,7 +81,7 @@ class Decoder:
         """`block` is that of `window`, which is `window_around` the part."""
         scores = coarse = self.block_scores(block)
         if self.refine:
-            refine = smoothing.smooth if self._of_pixels else refinement.refine
+            refine = smooth if self._of_pixels else refinement.refine
             scores = refine(scores, scene.picture(window))
         finer = scores.shape[1] // coarse.shape[1]
         corner = window[0].start * finer, window[1].start * finer
@@ -159,7 +159,7 @@ def _propagated(scores: Tensor, features: Tensor) -> Tensor:
 
 def window_around(scene: Scene, part: Window, featuriser: Featuriser, *, refine: bool) -> Window:
     """A part is scored as far around as refinement looks, so no seam shows."""
-    reach = (smoothing.REACH if isinstance(featuriser, Pixels) else refinement.REACH) * refine
+    reach = (SMOOTHING_REACH if isinstance(featuriser, Pixels) else refinement.REACH) * refine
 
     def around(pixels: slice, step: float, count: int) -> slice:
         under = cells_under(pixels, step, count)

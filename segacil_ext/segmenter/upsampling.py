@@ -40,31 +40,35 @@ class Piece:
         # To learn the contenders' number, a GPU would have to be waited for.
         classes = (
             _contenders(scores)
-            if scores.is_cpu
+            if scores.is_cpu and not self._is_of_pixels
             else torch.arange(len(scores), device=scores.device)
         )
         best = classes.new_empty(self._size, dtype=torch.int16)
         for place, tile in self._tiles(scores[classes]):
-            best[place] = classes[tile.argmax(-1)]
+            best[place] = classes[tile.max(0).indices]
         return best
 
     def probabilities(self, sharpness: float) -> Tensor:
         """The (classes, H, W) softmax of the scores times `sharpness`."""
-        full = self.scores.new_empty(*self._size, len(self.scores))
+        full = self.scores.new_empty(len(self.scores), *self._size)
         for place, tile in self._tiles(self.scores * sharpness):
-            full[place] = tile.softmax(-1)
-        return full.movedim(-1, 0)
+            full[:, *place] = tile.softmax(0)
+        return full
 
     def confidence(self, sharpness: float) -> Tensor:
         """Each pixel's largest probability, from 0 to 255."""
         levels = self.scores.new_empty(self._size, dtype=torch.uint8)
         for place, tile in self._tiles(self.scores * sharpness):
-            levels[place] = (tile.softmax(-1).amax(-1) * 255).round()
+            levels[place] = (tile.softmax(0).amax(0) * 255).round()
         return levels
 
     @property
     def _size(self) -> list[int]:
         return [pixels.stop - pixels.start for pixels in self.part]
+
+    @property
+    def _is_of_pixels(self) -> bool:
+        return all(step == 1 for step in self.steps)
 
     def _axes(self) -> Iterator[Axis]:
         sides = zip(self.part, self.steps, self.corner, self.scores.shape[1:], strict=True)
@@ -72,14 +76,21 @@ class Piece:
             yield Axis.of(pixels, step, slice(first, first + count), self.scores.device)
 
     def _tiles(self, scores: Tensor) -> Iterator[tuple[Window, Tensor]]:
-        """Each tile's place, and its upsampled (rows, columns, C) scores."""
-        (height, width), (down, across) = self._size, self._axes()
+        """Each tile's place, and its upsampled (C, rows, columns) scores."""
+        height, width = self._size
+        if self._is_of_pixels:
+            top, left = (own.start - n for own, n in zip(self.part, self.corner, strict=True))
+            own = scores[:, top : top + height, left : left + width]
+            for rows in spans(height, _TILE_SCORES // (len(scores) * width) + 1):
+                yield (rows, slice(None)), own[:, rows]
+            return
+        down, across = self._axes()
         cells = scores.movedim(0, -1).contiguous()
         band = _TILE_SCORES // (len(scores) * max(min(width, _TILE_COLUMNS), cells.shape[1])) + 1
         for rows in spans(height, band):
             strip = down[rows].blend(cells, 0)
             for columns in spans(width, _TILE_COLUMNS):
-                yield (rows, columns), across[columns].blend(strip, 1)
+                yield (rows, columns), across[columns].blend(strip, 1).movedim(-1, 0)
 
 
 def _contenders(scores: Tensor) -> Tensor:

@@ -12,9 +12,9 @@ from torch.nn.functional import avg_pool2d, interpolate, normalize
 import segacil_ext as sx
 from segacil_ext.features import field, pixels
 from segacil_ext.features.field import Tiling
+from segacil_ext.ops.pixels import smooth
 from segacil_ext.progress import following
 from segacil_ext.segmenter.refinement import refine
-from segacil_ext.segmenter.smoothing import smooth
 from segacil_ext.segmenter.upsampling import Piece
 from tests.support import Patches
 

@@ -75,6 +75,14 @@ def test_the_largest_bytes_do_not_saturate(sign):
     assert relative_error(ops.score(*given), reference.score(*given)) < 1e-5
 
 
+@on_every_set
+@pytest.mark.parametrize("size", [(1, 1), (2, 9), (33, 17), (40, 33), (19, 300)])
+@pytest.mark.parametrize("classes", [1, 5])
+def test_smoothing_has_the_same_bits_everywhere(size, classes):
+    scores, picture = torch.randn(classes, *size), torch.rand(3, *size) * 0.2
+    assert torch.equal(ops.smooth(scores, picture), reference.smooth(scores, picture))
+
+
 def test_threads_change_no_bit():
     given = operands((100, 90))
     with threads(1):
@@ -96,3 +104,5 @@ def test_pixels_beyond_the_cells_never_reach_a_kernel():
         ops.score(cells[:1], *rest)
     with pytest.raises(ValueError, match="margin"):
         ops.filter_bank(torch.zeros(1, 2 * REACH, 500))
+    with pytest.raises(ValueError, match="picture"):
+        ops.smooth(torch.zeros(2, 9, 9), torch.zeros(3, 9, 8))

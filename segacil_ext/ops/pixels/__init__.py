@@ -1,7 +1,16 @@
 """The operators of pixel rows: on the CPU kernels, or elsewhere in plain torch."""
 
 from segacil_ext.ops.pixels.axis import Axis, cells_under
-from segacil_ext.ops.pixels.library import filter_bank, score
-from segacil_ext.ops.pixels.reference import FILTERS, REACH
+from segacil_ext.ops.pixels.library import filter_bank, score, smooth
+from segacil_ext.ops.pixels.reference import FILTERS, REACH, SMOOTHING_REACH
 
-__all__ = ["FILTERS", "REACH", "Axis", "cells_under", "filter_bank", "score"]
+__all__ = [
+    "FILTERS",
+    "REACH",
+    "SMOOTHING_REACH",
+    "Axis",
+    "cells_under",
+    "filter_bank",
+    "score",
+    "smooth",
+]

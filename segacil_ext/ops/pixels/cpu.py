@@ -6,7 +6,7 @@ from torch.nn.functional import pad
 
 from segacil_ext.ops import cpu
 from segacil_ext.ops.pixels.axis import Axis
-from segacil_ext.ops.pixels.reference import FILTERS, REACH
+from segacil_ext.ops.pixels.reference import FILTERS, REACH, guide_of
 
 _TILE_ROWS = 8
 
@@ -39,3 +39,11 @@ def score(
         cpu.machine(), pixels, columns, weight.data_ptr(), len(scores), scores.data_ptr()
     )
     return scores
+
+
+def smooth(scores: Tensor, picture: Tensor) -> Tensor:
+    guide, out = guide_of(picture).contiguous(), torch.empty_like(scores)
+    cpu.module.smooth(
+        cpu.machine(), scores.data_ptr(), guide.data_ptr(), *scores.shape, out.data_ptr()
+    )
+    return out

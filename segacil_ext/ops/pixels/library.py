@@ -31,3 +31,11 @@ def score(
         if not len(axis) or not 0 <= axis.before.min() <= axis.before.max() < count:
             raise ValueError("there must be pixels, and they must lie among the cells")
     return cpu.score(cells, filters, down, across, projection, weight)
+
+
+def smooth(scores: Tensor, picture: Tensor) -> Tensor:
+    """`reference.smooth`, to the bit."""
+    scores, picture = scores.contiguous(), picture.contiguous()
+    dense("scores", scores, torch.float32, (None, None, None), scores)
+    dense("picture", picture, torch.float32, (3, *scores.shape[1:]), scores)
+    return cpu.smooth(scores, picture) if scores.is_cpu else reference.smooth(scores, picture)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from segacil_ext.ops.pixels.axis import Axis
 from segacil_ext.ops.reference import TOP, ramp
@@ -12,6 +13,11 @@ REACH = 78  # pixels: 2 (1 + 2 + 4 + 8 + 16) for the blurs, and 16 for the last 
 
 _LARGEST_CHANGE = 57  # as a byte
 _HALF_CHANGE = 0.02  # the change that gets half of that
+
+_SMOOTHING_STEPS = 2, 4, 8
+_TAPS = {-2: 1, -1: 4, 1: 4, 2: 1}  # beside the pixel's own 6
+_COLOUR_SPREAD = 0.02  # the distance in RGB, each from 0 to 1, that halves a pixel's weight
+SMOOTHING_REACH = 2 * sum(_SMOOTHING_STEPS) + 2
 
 
 def filter_bank(channels: Tensor) -> Tensor:
@@ -52,6 +58,36 @@ def score(
     or of h. A row is the (h, w, d) `cells`, interpolated, and then the (F, H, W) `filters`."""
     rows = torch.cat([across.blend(down.blend(cells, 0), 1), filters.movedim(0, -1)], 2).double()
     return (ramp(rows, projection.double()) @ weight.double()).movedim(-1, 0).float()
+
+
+def smooth(scores: Tensor, picture: Tensor) -> Tensor:
+    """Smooths the (C, H, W) scores of a (3, H, W) picture, but not across its edges.
+
+    A pixel is scored from its own row, so its scores are noisy. Each pass blends it with four
+    others along one axis, which count for less the more their colour differs. The passes reach
+    further and further, as in Dammertz and others' edge-avoiding à-trous filter.
+    """
+    guide = guide_of(picture)
+    for step in _SMOOTHING_STEPS:
+        for dim in (1, 2):
+            scores = _smoothing_pass(scores, guide, dim, step)
+    return scores
+
+
+def guide_of(picture: Tensor) -> Tensor:
+    return blurred(pad(picture, (2,) * 4, "replicate"), 1) / _COLOUR_SPREAD
+
+
+def _smoothing_pass(scores: Tensor, guide: Tensor, dim: int, step: int) -> Tensor:
+    margins = (0, 0) * (2 - dim) + (2 * step,) * 2 + (0, 0) * (dim - 1)
+    wider, colours = (pad(planes, margins, "replicate") for planes in (scores, guide))
+    total, weights = scores * 6, scores.new_full((), 6)
+    for tap, nearness in _TAPS.items():
+        score, colour = (shifted(planes, dim, 2 * step, tap * step) for planes in (wider, colours))
+        squares = (colour - guide).square()
+        weight = nearness / (1 + (squares[0] + squares[1] + squares[2]))
+        total, weights = total + score * weight, weights + weight
+    return total / weights
 
 
 def _inside(planes: Tensor, margin: int, down: int = 0, across: int = 0) -> Tensor:

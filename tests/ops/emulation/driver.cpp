@@ -60,6 +60,7 @@ enum Operator : Index {
   kLinear,
   kAttention,
   kFilterBank,
+  kSmooth,
   kScorePixels
 };
 
@@ -132,6 +133,11 @@ void serve_pixels(const Machine& machine, const Call& call) {
   if (call.what == kFilterBank) {
     const Array channel, out;
     filter_bank(machine, channel, height, breadth, out);
+    return out.send();
+  }
+  if (call.what == kSmooth) {
+    const Array scores, guide, out;
+    smooth(machine, scores, guide, call.numbers[2], height, breadth, out);
     return out.send();
   }
   const Array above, down, left, across, cells, projected, filters, matrix, weight, scores;

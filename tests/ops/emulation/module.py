@@ -10,7 +10,7 @@ from segacil_ext.ops.pixels import FILTERS, REACH
 
 OPERATORS = [
     *("has_float", "quantise", "expand", "accumulate", "score", "accumulate_float"),
-    *("normalise", "pack_weights", "linear", "attention", "filter_bank", "score_pixels"),
+    *("normalise", "pack_weights", "linear", "attention", "filter_bank", "smooth", "score_pixels"),
 ]
 VECTOR = 4 * 32  # bytes of one feature of a bundle
 
@@ -145,6 +145,11 @@ class Emulated:
     def filter_bank(self, machine, channel, height, width, out):
         read = [(channel, 4 * (height + 2 * REACH) * (width + 2 * REACH))]
         self._call("filter_bank", machine, [height, width], read, [(out, FILTERS * height * width)])
+
+    def smooth(self, machine, scores, guide, classes, height, width, out):
+        plane = 4 * height * width
+        read = [(scores, classes * plane), (guide, 3 * plane)]
+        self._call("smooth", machine, [height, width, classes], read, [(out, classes * plane)])
 
     def score_pixels(self, machine, x, w, weight, classes, scores):
         sides = x.down.pixels, x.across.pixels, x.down.cells, x.across.cells
