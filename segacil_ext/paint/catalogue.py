@@ -1,9 +1,12 @@
 """Finds a folder's images, and the masks that the user has brought."""
 
+import filecmp
 import io
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -40,20 +43,47 @@ class Item:
     brought: Sample | None
 
     def read(self) -> Picture:
-        if self.copy.exists():
-            return read_picture(self.copy)
-        return read_picture(self.original, self.index, self._embedded())
+        return read_picture(self.copy) if self.copy.exists() else self._read_original()
 
     def keep(self) -> None:
         if self.copy.exists():
             return
+        changed = self._changed_at()
         if self.index is None:
             write_file(self.copy, self._embedded() or self.original.read_bytes())
         else:
-            write_file(self.copy, _as_tiff(self.read()))
+            write_file(self.copy, _as_tiff(self._read_original()))
+        self._date_copy(changed)
+
+    def is_outdated(self) -> bool:
+        """Whether the user's file has come to hold other pixels than its copy."""
+        if self.original == self.copy or not self.copy.exists():
+            return False
+        if (changed := self._changed_at()) == self.copy.stat().st_mtime_ns:
+            return False
+        is_file = self.index is None and not self._embedded()
+        if (is_file and filecmp.cmp(self.original, self.copy, shallow=False)) or np.array_equal(
+            self._read_original().values, self.read().values, equal_nan=True
+        ):
+            self._date_copy(changed)
+            return False
+        return True
+
+    def _read_original(self) -> Picture:
+        return read_picture(self.original, self.index, self._embedded())
 
     def _embedded(self) -> bytes | None:
         return self.brought.embedded() if self.brought and self.brought.embedded else None
+
+    def _changed_at(self) -> int:
+        """Unlike a file's modification time, this moves whenever it is replaced."""
+        holder = self.brought.annotation if self.brought and self.brought.embedded else None
+        return (holder or self.original).stat().st_ctime_ns
+
+    def _date_copy(self, changed: int) -> None:
+        """So that the two need not be compared again until the user's file changes."""
+        with suppress(OSError):
+            os.utime(self.copy, ns=(changed, changed))
 
 
 def brought_labels(folder: Path, masks: MaskSettings, findings: Findings) -> Dataset | None:

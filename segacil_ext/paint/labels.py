@@ -4,7 +4,8 @@ import hashlib
 import io
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 from PIL import Image, PngImagePlugin
@@ -61,6 +62,22 @@ class Labels:
             self._write(item, mask, copied=False)
             self._masks.put(item, mask)
             self._enter(item, mask)
+
+    def follow_originals(self, items: Iterable[Item]) -> Iterator[str]:
+        """Where the user has replaced an image, its copy goes too, unless it has strokes. It
+        yields a warning for each of those. Nothing may have been read yet."""
+        for item in items:
+            with suppress(OSError, ValueError):  # its fault is told when it is opened
+                if not item.is_outdated():
+                    continue
+                if item.mask.exists() and not self._saved(item)[1]:
+                    yield (
+                        f"{item.name} has changed since it was painted, so the page shows the "
+                        f"earlier image; to paint the new one, delete {item.mask} and start again"
+                    )
+                else:
+                    item.mask.unlink(missing_ok=True)
+                    item.copy.unlink()
 
     def forget_blanks(self) -> None:
         """For when the classes that they were made with have changed."""

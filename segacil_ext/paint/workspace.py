@@ -85,6 +85,7 @@ class Workspace:
         names = self._brought.classes.names if self._brought else []
         self.pictures = Pictures(project, self.items, settings.images)
         self.labels = Labels(project, names, self._blank, self.changes)
+        self.findings.warnings += self.labels.follow_originals(self.items)
         parts = project, self.pictures, self.labels, self._model, self.changes, self._report
         self.follower = Follower(*parts)
         self.scout = Scout(self.items, self.pictures, self.follower, self.changes)

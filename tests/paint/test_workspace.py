@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 import time
 from contextlib import contextmanager
@@ -169,6 +170,43 @@ def test_a_copied_mask_follows_the_users_until_it_is_painted_on(tmp_path):
         settled(workspace)
     assert np.array_equal(mask_of(folder, 0), painted)
     assert np.array_equal(mask_of(folder, 1), Image.open(folder / "masks/1.png"))
+
+
+@pytest.mark.parametrize("name", ["a.png", "stack.tif"])
+def test_a_replaced_image_never_gets_the_mask_of_the_earlier_one(name, tmp_path):
+    def write(*looks):
+        count = 1 + (name == "stack.tif")
+        mask = np.repeat([[look == "car" for look in looks]], 48, 1).repeat(64, 0).astype(np.uint8)
+        for part, values in (("images", stripes(*looks)), ("masks", mask)):
+            (folder / part).mkdir(parents=True, exist_ok=True)
+            first, *rest = [Image.fromarray(values)] * count
+            first.save(folder / part / name, save_all=bool(rest), append_images=rest)
+            os.utime(folder / part / name, (0, 0))  # as an archive may leave them
+        return folders.digest(folder)
+
+    (folder := tmp_path / "set").mkdir()
+    (folder / "classes.txt").write_text("background\ncar")
+    for looks in (("background", "car"), ("car", "background")):
+        expected = write(*looks)
+        with opened(folder) as workspace:
+            assert (settled(workspace)["problems"], workspace.findings.warnings) == ([], [])
+        assert folders.digest(folder / "painted") == expected
+
+    with opened(folder) as workspace:
+        stroke(workspace, 0, 20)
+    write("car", "background")  # the same pixels
+    with opened(folder) as workspace:
+        assert workspace.findings.warnings == []
+    write("background", "car")
+    with opened(folder) as workspace:
+        (warning,) = workspace.findings.warnings
+        assert "has changed since it was painted" in warning
+        item = workspace.items[0]
+        assert np.array_equal(workspace.pictures.get(item), stripes("car", "background"))
+    item.mask.unlink()
+    with opened(folder) as workspace:
+        assert (settled(workspace)["problems"], workspace.findings.warnings) == ([], [])
+    assert folders.digest(folder / "painted") == folders.digest(folder)
 
 
 def test_how_masks_are_read_is_remembered(tmp_path):
