@@ -64,8 +64,10 @@ def smoothed(fault: str, remedy: str = "") -> ValueError:
 
 def read_values(path: Path, index: int | None = None) -> MaskValues:
     codes, kind, palette = read_codes(path, index)
-    seen = np.zeros(int(codes.max()) + 1, bool)
-    seen[codes] = True
+    flat = codes.ravel()
+    starts = np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])  # of runs, which are few
+    seen = np.zeros(int(starts.max()) + 1, bool)
+    seen[starts] = True
     if len(used := np.flatnonzero(seen)) > _MOST_VALUES:
         raise smoothed(f"{path} has {len(used)} different values")
 
