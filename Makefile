@@ -55,6 +55,7 @@ bench-drift: $(INSTALLED)
 
 bench-paint: $(INSTALLED) programs
 	$(BIN)/python -m benchmarks.paint
+	$(BIN)/python -m benchmarks.paint.memory
 
 accuracy: $(INSTALLED)
 	$(BIN)/python -m benchmarks.accuracy --data "$(or $(DATA),$(error give DATA=the VOC folder))" \

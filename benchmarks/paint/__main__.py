@@ -9,15 +9,14 @@ from statistics import median
 import numpy as np
 import torch
 from PIL import Image
-from skimage import data
 from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
 
+from benchmarks.paint.scenes import CLASSES, MANY_IMAGES, draw, filled, peak_memory, tissue
 from segacil_ext.bench.machine import describe
 from tests.paint.driver import LAPTOP, Painter, Server, chromium
 
-CLASSES = "background", "cytoplasm", "nucleus"
-PAINTED, TIMED, MANY_IMAGES, MANY_STROKES = 10_000, 7, 1000, 100
+PAINTED, TIMED, MANY_STROKES = 10_000, 7, 100
 PAUSE = 1.5  # seconds in which a person looks, and the server turns to other images
 
 # From the button's release to the frames that draw the first new prediction, and the full one.
@@ -34,36 +33,6 @@ STOPWATCH = """() => {
     if (marks.settled) window.took[1] ??= seconds;
   }).observe(document.body, { attributes: true });
 }"""
-
-
-def tissue():
-    """512 x 512, and rough classes for its pixels, so that the strokes make sense."""
-    image = data.immunohistochemistry()
-    red, _, blue = np.moveaxis(image.astype(int), 2, 0)
-    return image, np.where(red - blue > 20, 1, np.where(red < 175, 2, 0))
-
-
-def filled(folder, image, count, truth=None):
-    """With shifted copies."""
-    for part in ["images", *["masks"] * (truth is not None)]:
-        (folder / part).mkdir(parents=True)
-    (folder / "classes.txt").write_text("\n".join(CLASSES))
-    for number in range(count):
-        shift = number % 512, number // 512 * 99
-        Image.fromarray(np.roll(image, shift, (0, 1))).save(
-            folder / f"images/{number}.jpg", quality=95
-        )
-        if truth is not None:
-            mask = Image.fromarray(np.roll(truth, shift, (0, 1)).astype(np.uint8))
-            mask.save(folder / f"masks/{number}.png", compress_level=1)
-    return folder
-
-
-def draw(painter, truth, random):
-    """A stroke of about 500 pixels, in the class that most of them have."""
-    x, y = random.randint(10, 440, 2).tolist()
-    painter.press(str(np.bincount(truth[y - 4 : y + 5, x : x + 50].ravel()).argmax() + 1))
-    painter.drag((x, y), (x + 50, y))
 
 
 def timed(label, painter, truth, random):
@@ -90,11 +59,6 @@ def forest(image, mask):
         trees.fit(rows[labels != 255], labels[labels != 255]).predict(rows)
         times.append(time.perf_counter() - started)
     return times
-
-
-def peak_memory(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1e6 * 1.024
 
 
 def show(label, times):
