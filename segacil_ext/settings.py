@@ -23,6 +23,7 @@ MAX_SLICES = 50_000  # of a stack
 Order = tuple[str, ...] | int  # names or ids, or the seed of a shuffle
 
 _LARGEST_SCALE = 8
+NEEDED_PIXELS = 224**2  # the smallest size at which published networks are trained
 _LONGEST_SIDE = 2**14  # a square of it is far past the limit of an image's pixels
 _LARGEST_FLOAT32 = 3.4e38
 
@@ -102,6 +103,16 @@ class ModelSettings:
             raise about(ValueError("revisit needs the ledger, to know images again"), "ledger")
         if self.tau is not None:
             vars(self)["tau"] = real("tau", self.tau, 1)
+
+
+def checked_min_pixels(min_pixels: int | None, scale: float | None) -> int | None:
+    """The lower bound also catches a side that is given in place of an area."""
+    if min_pixels is None:
+        return None
+    if scale is not None:
+        message = "an image that is worked on in tiles is enlarged by its scale"
+        raise about(ValueError(message), "min_pixels", "scale")
+    return integer("min_pixels (width times height)", min_pixels, NEEDED_PIXELS, 2048**2)
 
 
 @dataclass(frozen=True)
@@ -202,6 +213,7 @@ class RunSettings:
     encoder: str = "deeplabv3_resnet101"  # or the path of a trained one
     encoder_precision: str = "auto"
     image_size: int = 0  # scale the short side to this and crop the centre; 0 keeps images whole
+    min_pixels: int | None = None
     head_kind: str = "analytic"
     head: HeadSettings = field(default_factory=HeadSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
@@ -220,6 +232,7 @@ class RunSettings:
             raise about(ValueError(f"{self.setting} steps have no such order"), unused)
         choice("setting", self.setting, SETTINGS)
         integer("image_size", self.image_size, 0, _LONGEST_SIDE)
+        checked_min_pixels(self.min_pixels, self.model.scale)
         choice("the encoder's precision", self.encoder_precision, ("auto", *ENCODER_PRECISIONS))
 
     def updated(self, values: Mapping[str, Any]) -> "RunSettings":
@@ -265,9 +278,11 @@ class LearnSettings:
     scale: float | None = None
     masks: MaskSettings = field(default_factory=MaskSettings)
     images: ImageSettings = field(default_factory=ImageSettings)
+    min_pixels: int | None = None
 
     def __post_init__(self) -> None:
         HeadSettings(**self.head)
+        checked_min_pixels(self.min_pixels, self.scale)
         ModelSettings(features=self.features or ModelSettings.features, scale=self.scale)
         choice("the encoder's precision", self.encoder_precision, ("auto", *ENCODER_PRECISIONS))
         if self.replace and self.again:

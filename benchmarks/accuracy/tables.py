@@ -54,6 +54,14 @@ TABLES = {
         ],
     ),
     "dinov2_base": Table(BASE, [Row("overlap 15-1"), Row("overlap 10-1", {"task": "10-1"})]),
+    "resolution": Table(
+        SMALL | {"width": 4096, "task": "joint"},
+        [
+            Row("as they are", {}, FOLDS),
+            *(Row(f"{side}²", {"min_pixels": side**2}, FOLDS) for side in (560, 700)),
+        ],
+        paired=True,
+    ),
     "resnet50": Table(
         DEEPLAB,
         [

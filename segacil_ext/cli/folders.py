@@ -31,6 +31,7 @@ def learn(
     max_pixels: Annotated[
         int | None, options.option("Options", "Larger images are scaled down.", "by encoder")
     ] = None,
+    min_pixels: options.MinPixels = None,
     split: options.Split = LearnSettings.split,
     revisit: options.Revisit = None,
     again: Annotated[bool, typer.Option("--again", help="Learn a folder a second time.")] = False,
@@ -80,6 +81,7 @@ def learn(
         scale,
         MaskSettings(unlabelled, threshold, voc_colours),
         options.image_settings(channels, levels, band_ranges),
+        min_pixels,
     )
 
     from segacil_ext.workflows import devices

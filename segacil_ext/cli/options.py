@@ -48,6 +48,10 @@ Scale = Annotated[
     float | None,
     option("Options", "Work in tiles, at this many times the image's size.", "1 for pixels"),
 ]
+MinPixels = Annotated[
+    int | None,
+    option("Options", "Smaller images are enlarged to this area, for finer cells.", "by encoder"),
+]
 OtherScale = Annotated[
     float | None, option("Options", "Work in tiles at this scale, not the model's.")
 ]

@@ -45,6 +45,7 @@ def run(
     encoder_precision: options.EncoderPrecision = None,
     features: options.Features = None,
     scale: options.Scale = None,
+    min_pixels: options.MinPixels = None,
     revisit: options.Revisit = None,
     task: Annotated[
         str | None, option(_PROTOCOL, "M-N (M classes, then N a step) or joint.", RunSettings.task)

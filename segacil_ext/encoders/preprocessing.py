@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from segacil_ext.errors import about
 from segacil_ext.ops.blocks import spans
-from segacil_ext.settings import integer
+from segacil_ext.settings import NEEDED_PIXELS, integer
 
 # A strip is squeezed to max_pixels / this, or its one row of cells could outnumber a square's.
 THINNEST = 32
-
-NEEDED_PIXELS = 224**2  # the smallest size at which published networks are trained
 
 _BAND_PIXELS = 2**21  # of a large image, that stand in floating point at a time
 
@@ -33,10 +32,18 @@ class Preprocessing:
             "max_pixels", self.max_pixels, max(self.min_pixels, THINNEST**2), 2**63
         )
 
-    def within(self, max_pixels: int) -> Self:
-        """A limit that is asked for comes before an encoder's wish for more than it needs."""
-        most = integer("max_pixels", max_pixels, 0, 2**63)
-        least = min(self.min_pixels, max(most, NEEDED_PIXELS))
+    def within(self, max_pixels: int | None, min_pixels: int | None = None) -> Self:
+        """A bound that is asked for moves the other out of its way, unless that is asked for too.
+
+        Only an encoder's wish for more than it needs gives way.
+        """
+        if min_pixels is not None and self.side:
+            message = f"this encoder sees every image as {self.side} x {self.side} pixels"
+            raise about(ValueError(message), "min_pixels")
+        most = max(self.max_pixels, min_pixels or 0)
+        if max_pixels is not None:
+            most = integer("max_pixels", max_pixels, 0, 2**63)
+        least = min_pixels or min(self.min_pixels, max(most, NEEDED_PIXELS))
         return replace(self, max_pixels=most, min_pixels=least)
 
     def size(self, height: int, width: int) -> tuple[int, int]:

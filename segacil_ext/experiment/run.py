@@ -165,9 +165,10 @@ class Run:
         encoder.precision = self._precision
         head = self._new_head(encoder.out_features)
         # The run itself scales the images where it is given a size.
-        whole = max(encoder.preprocessing.max_pixels, settings.image_size**2)
-        most = None if settings.model.scale else whole
-        model = Segmenter(encoder, head, self._names, **asdict(settings.model), max_pixels=most)
+        least = settings.min_pixels
+        whole = max(encoder.preprocessing.max_pixels, settings.image_size**2, least or 0)
+        sizes = {"max_pixels": None if settings.model.scale else whole, "min_pixels": least}
+        model = Segmenter(encoder, head, self._names, **asdict(settings.model) | sizes)
         model.adopt(self._intake)
         model.pseudo_labels &= base.hides_old_classes
         return model

@@ -34,7 +34,7 @@ from segacil_ext.segmenter.inputs import AnyImage, Example, check_image
 from segacil_ext.segmenter.lesson import Lesson
 from segacil_ext.segmenter.policies import Adding, Forgetting, Replacing, Revisiting
 from segacil_ext.segmenter.pseudo_labels import pseudo_label
-from segacil_ext.settings import HEAD_DEFAULTS, MAX_BANDS, NO_ENCODER, ImageSettings, ModelSettings
+from segacil_ext.settings import checked_min_pixels, HEAD_DEFAULTS, MAX_BANDS, NO_ENCODER, ImageSettings, ModelSettings
 from segacil_ext.team import Team
 
 
@@ -64,6 +64,7 @@ class Segmenter(Learner):
         revisit: relabels an image that comes back with another class marked. It takes the place
             of pseudo-labels, and must be on from the first step.
         max_pixels: a larger image is scaled down for the encoder. None is the encoder's own limit.
+        min_pixels: a smaller image is enlarged for the encoder, which gives it finer cells.
         ledger: records what each image adds, so that it can be replaced or forgotten.
         features: "cells" makes a row of each of the encoder's cells, and "pixels" of each pixel.
         scale: works on the image at this many times its size, in tiles. None is 1 for pixels; for
@@ -86,6 +87,7 @@ class Segmenter(Learner):
         features: str = ModelSettings.features,
         scale: float | None = ModelSettings.scale,
         propagate: bool = ModelSettings.propagate,
+        min_pixels: int | None = None,
     ) -> None:
         super().__init__()
         self._features, self.scale = features, ModelSettings(features=features, scale=scale).scale
@@ -99,7 +101,7 @@ class Segmenter(Learner):
             message = "an image that is worked on in tiles has no limit on its pixels; scale it"
             raise about(ValueError(message), "max_pixels", "scale")
         own = encoder.preprocessing if isinstance(encoder, Encoder) else Preprocessing()
-        self.preprocessing = own if max_pixels is None else own.within(max_pixels)
+        self.preprocessing = own.within(max_pixels, checked_min_pixels(min_pixels, self.scale))
         self.encoder = encoder
         self.cache: FeatureCache | None = None
         self.intake = Intake()  # until `learn` has seen the first images

@@ -21,6 +21,7 @@ def describe(path: Path) -> dict[str, Any]:
     with blaming(path):
         names, encoder = saved["class_names"], saved["encoder"]
         settings = {**_IN_VERSION_1, **saved["settings"]}
+        settings |= {name: saved["preprocessing"][name] for name in ("max_pixels", "min_pixels")}
         rows = [*counts.tolist(), *[0] * (len(names) - len(counts))]
         return {
             "encoder": {
@@ -29,7 +30,7 @@ def describe(path: Path) -> dict[str, Any]:
                 "fingerprint": saved["encoder_fingerprint"],
             },
             "head": {"kind": saved["head_kind"], **saved["head"]},
-            "settings": {**settings, "max_pixels": saved["preprocessing"]["max_pixels"]},
+            "settings": settings,
             "images": saved.get("intake", {}),
             "classes": [
                 {"name": name, "colour": colour, "pixels": count}

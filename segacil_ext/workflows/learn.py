@@ -83,6 +83,7 @@ def new_model(settings: LearnSettings, device: torch.device, team: Team) -> Segm
         [],
         revisit=settings.revisit,
         max_pixels=settings.max_pixels,
+        min_pixels=settings.min_pixels,
         ledger=settings.ledger is not False,
         features=features,
         scale=settings.scale,
@@ -95,8 +96,9 @@ def _reopened(path: Path, settings: LearnSettings) -> Segmenter:
     encoder = model.encoder
     assert isinstance(encoder, Encoder)  # a command can load no other
     precision = None if settings.encoder_precision == "auto" else settings.encoder_precision
-    fixed = {**settings.head, "max_pixels": settings.max_pixels, "encoder_precision": precision}
-    fixed = {"features": settings.features, "scale": settings.scale, **fixed}
+    shape = ("features", "scale", "max_pixels", "min_pixels")
+    fixed = {name: getattr(settings, name) for name in shape}
+    fixed |= {**settings.head, "encoder_precision": precision}
     model.head.adjust(balance=fixed.pop("balance", None), gamma=fixed.pop("gamma", None))
     own = {
         **model.head.arguments(),

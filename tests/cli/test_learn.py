@@ -55,6 +55,15 @@ def test_a_label_maps_colours_become_the_models(segacil, learn, street, tmp_path
     assert colours == [[0, 0, 0], [9, 8, 7], [1, 2, 200]]
 
 
+def test_a_model_goes_on_enlarging_images(segacil, learn, model, street, scooters, tmp_path):
+    large = tmp_path / "large.safetensors"
+    learn(large, street, "--min-pixels", 448**2)
+    for path in (model, large):
+        learn(path, scooters)
+    assert described(segacil, large)["settings"]["min_pixels"] == 448**2
+    assert head_of(large).counts.sum() / head_of(model).counts.sum() == pytest.approx(4, rel=0.1)
+
+
 def test_the_same_folder_is_noticed_under_any_name(refused, learn, model, street, tmp_path):
     before, copy = head_of(model).counts, shutil.copytree(street, tmp_path / "copy")
     folders.rewrite(copy / "masks", lambda mask: mask, ".tif")
@@ -69,6 +78,10 @@ def test_the_same_folder_is_noticed_under_any_name(refused, learn, model, street
         ("--width 64", "has width 128, which cannot become 64"),
         ("--seed 1", "has seed 0"),
         ("--max-pixels 99999", "start a new model (see --max-pixels)"),
+        ("--min-pixels 99999", "start a new model (see --min-pixels)"),
+        ("--min-pixels 560", "width times height"),
+        ("--min-pixels 9999999999", "width times height"),
+        ("--min-pixels 99999 --scale 2", "enlarged by its scale"),
         ("--encoder dinov2_base", "another encoder"),
         ("--revisit", "earlier labels are unknown"),
         ("--balance 2", "balance must be"),

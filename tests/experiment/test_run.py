@@ -165,6 +165,17 @@ def test_revisiting_in_overlap_ends_with_the_sums_of_joint_learning(shapes, tmp_
     assert same(sums(head_of(tmp_path / "joint")), sums(head_of(tmp_path / "steps")))
 
 
+def test_enlarged_images_give_more_rows_and_are_another_run(shapes, tmp_path, hub):
+    flags = {"encoder": "dinov2_small", "task": "joint"}
+    run(shapes, tmp_path / "usual", **flags)
+    results = run(shapes, tmp_path / "large", **flags, min_pixels=448**2)
+    assert results["config"]["min_pixels"] == 448**2
+    usual, large = (head_of(tmp_path / name).counts.sum() for name in ("usual", "large"))
+    assert large / usual == pytest.approx(4, rel=0.1)
+    with pytest.raises(ValueError, match="min_pixels was None"):
+        run(shapes, tmp_path / "usual", **flags, min_pixels=448**2)
+
+
 def test_dyson_runs_a_protocol(shapes, tmp_path, hub):
     results = run(shapes, tmp_path / "run", encoder="dinov2_small", head_kind="dyson")
     assert results["config"]["head"] == "dyson"
