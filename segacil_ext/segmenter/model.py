@@ -34,7 +34,14 @@ from segacil_ext.segmenter.inputs import AnyImage, Example, check_image
 from segacil_ext.segmenter.lesson import Lesson
 from segacil_ext.segmenter.policies import Adding, Forgetting, Replacing, Revisiting
 from segacil_ext.segmenter.pseudo_labels import pseudo_label
-from segacil_ext.settings import checked_min_pixels, HEAD_DEFAULTS, MAX_BANDS, NO_ENCODER, ImageSettings, ModelSettings
+from segacil_ext.settings import (
+    HEAD_DEFAULTS,
+    MAX_BANDS,
+    NO_ENCODER,
+    ImageSettings,
+    ModelSettings,
+    checked_min_pixels,
+)
 from segacil_ext.team import Team
 
 
