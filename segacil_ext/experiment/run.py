@@ -167,8 +167,8 @@ class Run:
         # The run itself scales the images where it is given a size.
         least = settings.min_pixels
         whole = max(encoder.preprocessing.max_pixels, settings.image_size**2, least or 0)
-        sizes = {"max_pixels": None if settings.model.scale else whole, "min_pixels": least}
-        model = Segmenter(encoder, head, self._names, **asdict(settings.model) | sizes)
+        most, own = None if settings.model.scale else whole, asdict(settings.model)
+        model = Segmenter(encoder, head, self._names, **own, max_pixels=most, min_pixels=least)
         model.adopt(self._intake)
         model.pseudo_labels &= base.hides_old_classes
         return model
