@@ -24,6 +24,7 @@ from segacil_ext.data.images import slices_of, stored_size
 from segacil_ext.data.mask_file import BLACK, WHITE, MaskValues, smoothed
 from segacil_ext.data.palette import voc_colour
 from segacil_ext.errors import about
+from segacil_ext.progress import ahead
 from segacil_ext.settings import MaskSettings
 
 # From a file's codes to class ids.
@@ -45,9 +46,10 @@ def read_masks(
         decode = partial(_from_threshold, settings.threshold)
         return classes, [Sample(i, m, partial(decode, m, n), index=n) for i, m, n in slices]
     masks: dict[tuple[Path, int | None], MaskValues] = {}
-    for image, mask, index in slices:
-        with findings.collecting():
-            masks[image, index] = mask_file.read_values(mask, index)
+    for (image, _, index), (found, problems) in zip(slices, ahead(_values, slices), strict=True):
+        findings.problems += problems
+        if found:
+            masks[image, index] = found
     if settings.unlabelled is not None:
         used = {code for values in masks.values() for code in values.colours}
         classes = with_unlabelled(classes, settings.unlabelled, used, findings)
@@ -84,6 +86,14 @@ def _slices(image: Path, mask: Path, findings: Findings) -> list[int | None]:
             raise misfit(mask, own_size, image, size)
         return slices
     return []
+
+
+def _values(where: tuple[Path, Path, int | None]) -> tuple[MaskValues | None, list[str]]:
+    """A thread hands its problems back, so that they are told in the files' order."""
+    own, (_, mask, index) = Findings(), where
+    with own.collecting():
+        return mask_file.read_values(mask, index), []
+    return None, own.problems
 
 
 class _Reader:
