@@ -2,9 +2,12 @@
 
 It has a thread of its own, which takes one small piece of work at a time, so that it turns to a
 new stroke at once: first the labels, then a sketch of each visible part, then each part in full.
+An image that is quickly predicted in full gets no sketch, which would only put that off.
 """
 
+import math
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from segacil_ext.segmenter.decoder import Decoder
 
 _DRAWING = 0.2  # seconds for which the cores are left to the browser, after a prediction
+_QUICK = 0.25  # seconds, for all parts of an image
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Follower:
         self._inherited: tuple[int, ...] | None = None
         self._learning = changes.stamp()  # rises when predictions are to be made again
         self._decoder: tuple[int, Decoder | None] = 0, None  # one solve serves all parts
+        self._part_seconds = math.inf  # of the last prediction in full
 
     def wake(self) -> None:
         self._wake.set()
@@ -145,7 +150,10 @@ class Follower:
             surface.prepare(index)  # so that the first stroke finds its features
             overlay.put(index, VOID, 255, learning, in_full=True)
             return
-        sketch = None if in_full else surface.sketch(index, decoder)
+        in_full |= self._part_seconds * len(overlay.parts) < _QUICK
+        sketch, started = None if in_full else surface.sketch(index, decoder), time.monotonic()
         mask, confidence = sketch or surface.predict(index, decoder)
+        if sketch is None:
+            self._part_seconds = time.monotonic() - started
         ids = np.array(lessons.ids, np.uint8)[mask.numpy()]
         overlay.put(index, ids, np.asarray(confidence), learning, in_full=sketch is None)

@@ -16,7 +16,8 @@ import segacil_ext as sx
 from segacil_ext.cli import output
 from segacil_ext.cli.paint import commands
 from segacil_ext.data.images import find_images
-from segacil_ext.paint import messages
+from segacil_ext.paint import follower, messages
+from segacil_ext.paint.overlay import Overlay
 from segacil_ext.paint.workspace import Wording, open_workspace
 from segacil_ext.settings import MaskSettings, PaintSettings
 from tests import folders
@@ -95,6 +96,33 @@ def test_the_sums_are_those_of_the_folder_whatever_happened_on_the_way(images, t
         model = assert_all_three_agree(workspace, tmp_path)
     assert model.class_names == ["background", "sign", "-x 'quoted'"]
     assert model.colours[0] == (0x4C, 0x8D, 0xFF)
+
+
+@pytest.mark.parametrize(("quick", "pictures"), [(0, [False, True]), (1e9, [True])])
+def test_a_sketch_comes_first_only_where_the_full_picture_is_slow(
+    quick, pictures, images, monkeypatch
+):
+    shown, put = [], Overlay.put
+
+    def recording(overlay, index, mask, *others, in_full):
+        shown.append((in_full, mask))
+        put(overlay, index, mask, *others, in_full=in_full)
+
+    monkeypatch.setattr(follower, "_QUICK", quick)
+    monkeypatch.setattr(Overlay, "put", recording)
+    with opened(images) as workspace:
+        edit(workspace, "add", name="car")
+        stroke(workspace, 0, 10)
+        settled(workspace)
+        shown.clear()
+        stroke(workspace, 1, 45)
+        settled(workspace)
+        (item,), lessons = workspace.labels.stamps, workspace.follower.lessons
+        wanted = np.array(lessons.ids)[lessons.image(item).predict()]
+    assert [in_full for in_full, _ in shown] == pictures
+    assert set(wanted.ravel()) == {0, 1}
+    assert np.array_equal(shown[-1][1], wanted)
+    assert (shown[0][1] == wanted).mean() > 0.9
 
 
 @pytest.mark.parametrize("features", ["pixels", "cells"])
