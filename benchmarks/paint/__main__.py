@@ -1,6 +1,7 @@
 """Times the page of `segacil paint` in Chromium, beside the forest that other tools refit."""
 
 import os
+import signal
 import tempfile
 import time
 from pathlib import Path
@@ -35,37 +36,42 @@ STOPWATCH = """() => {
 }"""
 
 
-def timed(label, painter, truth, random):
-    """Each stroke is undone, so that all start from the same mask."""
+def timed(label, painter, server, forest, truth, random):
+    """Each stroke is undone, so that all start from the same mask. The two take turns, so that
+    a busy host slows both alike. The server is stopped during the forest's turn."""
     times = []
     for _ in range(TIMED):
+        server.process.send_signal(signal.SIGSTOP)
+        started = time.perf_counter()
+        forest()
+        peers = time.perf_counter() - started
+        server.process.send_signal(signal.SIGCONT)
         time.sleep(PAUSE)
         draw(painter, truth, random)
-        times.append(painter.settle().page.evaluate("window.took"))
+        first, full = painter.settle().page.evaluate("window.took")
+        times.append((first, full, peers, full / peers))
         painter.press("Control+z")
         painter.settle()
-    for picture, own in zip(("sketch", "full"), zip(*times, strict=True), strict=True):
-        show(f"{label}, {picture}", own)
+    measures = "first picture", "full picture", "the forest", "full picture / forest"
+    for measure, own in zip(measures, zip(*times, strict=True), strict=True):
+        show(f"{label}, {measure}", own)
 
 
-def forest(image, mask):
-    """Its filters are cached, as in ilastik."""
+def forest_of(image, mask):
+    """A function that refits and predicts. Its filters are cached, as in ilastik."""
     planes = image[..., None] if image.ndim == 2 else image
     filters = multiscale_basic_features(planes, sigma_min=1, channel_axis=-1)
-    rows, labels, times = filters.reshape(mask.size, -1), mask.ravel(), []
-    for _ in range(3):
-        started = time.perf_counter()
-        trees = RandomForestClassifier(100, n_jobs=torch.get_num_threads(), random_state=0)
-        trees.fit(rows[labels != 255], labels[labels != 255]).predict(rows)
-        times.append(time.perf_counter() - started)
-    return times
+    rows, labels = filters.reshape(mask.size, -1), mask.ravel()
+    trees = RandomForestClassifier(100, n_jobs=torch.get_num_threads(), random_state=0)
+    return lambda: trees.fit(rows[labels != 255], labels[labels != 255]).predict(rows)
 
 
 def show(label, times):
     print(f"| {label} | {median(times):.2f} | {min(times):.2f} to {max(times):.2f} |", flush=True)
 
 
-def session(browser, folder, label, truth, more_strokes=0):
+def session(browser, folder, label, truth, forest=None, image=None, more_strokes=0):
+    """Returns the forest, which is made for `image` and the first strokes unless it is given."""
     context, started = browser.new_context(viewport=LAPTOP), time.perf_counter()
     with Server(folder) as server:
         painter, random = Painter(context, server.address), np.random.RandomState(0)
@@ -80,16 +86,16 @@ def session(browser, folder, label, truth, more_strokes=0):
         while not saved.exists() or (np.array(Image.open(saved)) != 255).sum() < PAINTED:
             draw(painter, truth, random)
             painter.page.get_by_text("All saved").wait_for()
-        mask = np.array(Image.open(saved))
-        painter.settle()
-        timed(f"{label}: a stroke", painter, truth, random)
+        forest = forest or forest_of(image, np.array(Image.open(saved)))
+        timed(f"{label}: a stroke", painter.settle(), server, forest, truth, random)
         for _ in range(more_strokes):
             draw(painter, truth, random)
         if more_strokes:
-            timed(f"{label}: after {more_strokes} more", painter.settle(), truth, random)
+            label_after = f"{label}: after {more_strokes} more"
+            timed(label_after, painter.settle(), server, forest, truth, random)
         print(f"| {label}: the server's peak memory, GB | {peak_memory(server):.2f} | |")
     context.close()
-    return mask
+    return forest
 
 
 def main():
@@ -99,13 +105,12 @@ def main():
     with tempfile.TemporaryDirectory() as temporary, chromium() as browser:
         root = Path(temporary)
         os.environ["SEGACIL_CACHE_DIR"] = str(root / "cache")
-        for label, image in (("grey", grey), ("colour", colour)):
-            folder = filled(root / label, image, 1)
-            mask = session(browser, folder, label, truth, MANY_STROKES * (label == "grey"))
-            show(f"{label}: the forest", forest(image, mask))
-        session(browser, filled(root / "many", grey, MANY_IMAGES), "1,000 grey", truth)
+        session(browser, filled(root / "colour", colour, 1), "colour", truth, image=colour)
+        folder = filled(root / "grey", grey, 1)
+        forest = session(browser, folder, "grey", truth, image=grey, more_strokes=MANY_STROKES)
+        session(browser, filled(root / "many", grey, MANY_IMAGES), "1,000 grey", truth, forest)
         folder = filled(root / "masked", grey, MANY_IMAGES, truth)
-        session(browser, folder, "1,000 grey, with masks", truth)
+        session(browser, folder, "1,000 grey, with masks", truth, forest)
 
 
 main()
