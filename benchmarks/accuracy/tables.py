@@ -5,6 +5,7 @@ from typing import Any
 
 TRAINED = "the encoder of the table's first row"
 SMALL = {"encoder": "dinov2_small", "encoder_precision": "int8", "propagate": True}
+ENLARGED = {"min_pixels": 560**2}
 BASE = SMALL | {"encoder": "dinov2_base"}
 DEEPLAB = {"encoder": TRAINED, "encoder_precision": "float32"}
 PAPERS_HEAD = {"balance": 0.0, "calibrate": False, "refine": False, "propagate": False, "tau": 0.6}
@@ -42,11 +43,12 @@ WITH_AND_WITHOUT = [
 
 TABLES = {
     "dinov2_small": Table(
-        SMALL,
+        SMALL | ENLARGED,
         [
             Row("overlap 15-1"),
             Row("overlap 10-1", {"task": "10-1"}),
             Row("all classes at once", {"task": "joint"}),
+            Row("overlap 15-1, without `--min-pixels`", {"min_pixels": None}),
             Row("overlap 15-1, the paper's head in int8", PAPERS_HEAD),
             Row("overlap 15-1, DYSON", {"head_kind": "dyson"}),
             Row("overlap 15-1, fine-tuning with pseudo-labels", {"head_kind": "finetune"}),
@@ -59,6 +61,7 @@ TABLES = {
         [
             Row("as they are", {}, FOLDS),
             *(Row(f"{side}²", {"min_pixels": side**2}, FOLDS) for side in (560, 700)),
+            Row("560², with DINOv2-B", BASE, FOLDS),
         ],
         paired=True,
     ),
