@@ -5,6 +5,7 @@ import weakref
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from segacil_ext.ops.blocks import BAND, spans
 Term = tuple[Tensor, int]  # a matrix, and 1 or -1
 
 _TRANSPOSED_ROWS = 64  # few enough to stay in the cache
+
+# Up to this width, new memory can take as long as the factorisation in it, so 32 MB are kept.
+_KEPT_WIDTH = 2048
 
 
 def zeros(width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -86,7 +90,10 @@ def symmetric(lower: Tensor) -> Tensor:
 
 def for_lapack(lower: Tensor) -> Tensor:
     """A float64 copy that lies column by column. A Cholesky factorisation reads no more."""
-    copy = zeros(len(lower), torch.float64, lower.device).mT
+    if lower.is_cpu and len(lower) <= _KEPT_WIDTH:
+        copy = _spare_for(len(lower)).take(len(lower)).view(torch.float64).zero_().mT
+    else:
+        copy = zeros(len(lower), torch.float64, lower.device).mT
     for band in spans(len(copy), _TRANSPOSED_ROWS):
         copy[band, : band.stop] = lower[band, : band.stop]
     return copy
@@ -106,6 +113,11 @@ def unpack(packed: Tensor, width: int) -> Tensor:
     for i, row in enumerate(packed.split(list(range(1, width + 1)))):
         lower[i, : i + 1] = row
     return lower
+
+
+@lru_cache(maxsize=1)
+def _spare_for(width: int) -> Spare:
+    return Spare()
 
 
 def _blank(width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
