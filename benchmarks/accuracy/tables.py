@@ -6,6 +6,7 @@ from typing import Any
 TRAINED = "the encoder of the table's first row"
 SMALL = {"encoder": "dinov2_small", "encoder_precision": "int8", "propagate": True}
 ENLARGED = {"min_pixels": 560**2}
+AS_THEY_ARE = {"min_pixels": None}
 BASE = SMALL | {"encoder": "dinov2_base"}
 DEEPLAB = {"encoder": TRAINED, "encoder_precision": "float32"}
 PAPERS_HEAD = {"balance": 0.0, "calibrate": False, "refine": False, "propagate": False, "tau": 0.6}
@@ -48,9 +49,10 @@ TABLES = {
             Row("overlap 15-1"),
             Row("overlap 10-1", {"task": "10-1"}),
             Row("all classes at once", {"task": "joint"}),
-            Row("overlap 15-1, without `--min-pixels`", {"min_pixels": None}),
+            Row("overlap 15-1, without `--min-pixels`", AS_THEY_ARE),
             Row("overlap 15-1, the paper's head in int8", PAPERS_HEAD),
             Row("overlap 15-1, DYSON", {"head_kind": "dyson"}),
+            Row("overlap 15-1, DYSON without `--min-pixels`", {"head_kind": "dyson"} | AS_THEY_ARE),
             Row("overlap 15-1, fine-tuning with pseudo-labels", {"head_kind": "finetune"}),
             Row("overlap 15-1, fine-tuning", {"head_kind": "finetune", "pseudo_labels": False}),
         ],
