@@ -23,6 +23,11 @@ class Recent(Generic[V]):
                 return self._kept[key]
         return self.put(key, make())
 
+    def peek(self, key: Hashable) -> V | None:
+        """It does not count as a use."""
+        with self._lock:
+            return self._kept.get(key)
+
     def put(self, key: Hashable, value: V) -> V:
         with self._lock:
             self._kept[key] = value

@@ -37,6 +37,8 @@ class Pictures:
 
     def read(self, item: Item) -> Pixels:
         """`get`, without keeping it."""
+        if (kept := self._images.peek(item)) is not None:
+            return kept
         picture = item.read()
         self._settle(picture)
         return self._project.intake.pixels(picture)

@@ -9,6 +9,7 @@ import uvicorn
 
 from segacil_ext.errors import about
 from segacil_ext.paint.guard import Guard
+from segacil_ext.paint.heap import keep_trimmed
 from segacil_ext.paint.routes import make_app
 from segacil_ext.paint.workspace import Workspace
 
@@ -46,5 +47,6 @@ def serve(workspace: Workspace, listener: socket.socket, announce: Callable[[str
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     app = Guard(make_app(workspace, token), host, token)
     config = uvicorn.Config(app, lifespan="off", ws="none", log_level="error", proxy_headers=False)
+    keep_trimmed()
     with suppress(KeyboardInterrupt):
         Server(config).run([listener])

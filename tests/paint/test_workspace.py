@@ -340,3 +340,10 @@ def test_strokes_of_background_alone_correct_a_model_that_has_no_ledger(images, 
         with pytest.warns(match="no pixels of 'car'"):
             gained = assert_all_three_agree(workspace, tmp_path).head.counts - model.head.counts
     assert gained.tolist() == [(mask_of(images, "a") == 0).sum(), 0]
+
+
+def test_the_open_image_is_not_decoded_a_second_time(images):
+    with opened(images) as workspace:
+        pictures, (first, second, _) = workspace.pictures, workspace.items
+        assert pictures.get(first) is pictures.read(first)
+        assert pictures.read(second) is not pictures.read(second)
