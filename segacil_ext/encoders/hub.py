@@ -18,13 +18,10 @@ class Snapshot:
     """One revision of a repository, on disk."""
 
     repository: str
+    revision: str | None
     folder: Path
     weights: list[Path]
     sha256: str
-
-    @property
-    def revision(self) -> str:
-        return self.folder.name
 
     @property
     def origin(self) -> dict[str, Any]:
@@ -49,18 +46,20 @@ class _AbsentError(OSError):
 
 def _snapshot(repository: str, revision: str | None) -> Snapshot:
     folder = download(repository, _CONFIG, revision).parent
+    # Every file comes from one commit, which the client tells only by this name.
+    revision = folder.name if re.fullmatch("[0-9a-f]{40}", folder.name) else revision
     try:
-        weights = [download(repository, WEIGHTS, folder.name)]
+        weights = [download(repository, WEIGHTS, revision)]
     except _AbsentError as error:
         try:
-            index = _read_json(download(repository, f"{WEIGHTS}.index.json", folder.name))
+            index = _read_json(download(repository, f"{WEIGHTS}.index.json", revision))
         except _AbsentError:
             raise _AbsentError(f"{error} (only weights in safetensors are read)") from error
         names = sorted(set(index["weight_map"].values()))
-        weights = [download(repository, name, folder.name) for name in names]
+        weights = [download(repository, name, revision) for name in names]
     first, *others = map(_checked_hash, weights)
     sha256 = hashlib.sha256("".join([first, *others]).encode()).hexdigest() if others else first
-    return Snapshot(repository, folder, weights, sha256)
+    return Snapshot(repository, revision, folder, weights, sha256)
 
 
 def download(repository: str, name: str, revision: str | None) -> Path:
@@ -83,23 +82,21 @@ def download(repository: str, name: str, revision: str | None) -> Path:
 
 
 def _checked_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        found = hashlib.file_digest(file, "sha256").hexdigest()
-    stored = path.resolve()  # the cache names a large file by the hash that the Hub gave for it
-    with suppress(SafetensorError), safe_open(path, framework="numpy"):
-        if stored.name == found or not re.fullmatch("[0-9a-f]{64}", stored.name):
-            return found
-    raise _damaged(path)
+    try:
+        with safe_open(path, framework="numpy"), path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except SafetensorError as error:
+        raise damaged(path) from error
 
 
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
-        raise _damaged(path) from error
+        raise damaged(path) from error
 
 
-def _damaged(path: Path) -> ValueError:
+def damaged(path: Path) -> ValueError:
     return ValueError(
         f"the download {path.name} is incomplete or damaged; "
         f"delete {path.resolve()} to fetch it again"

@@ -1,6 +1,5 @@
 """From an encoder's name, or from its spec, to the encoder."""
 
-import warnings
 from dataclasses import dataclass
 
 import torch
@@ -29,6 +28,7 @@ class Pin:
     repository: str
     revision: str | None
     sha256: str | None
+    size: int | None = None  # of the weights, in bytes
 
 
 NAMED = {
@@ -36,11 +36,13 @@ NAMED = {
         "facebook/dinov2-small",
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        88_249_960,
     ),
     "dinov2_base": Pin(
         "facebook/dinov2-base",
         "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
         "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+        346_345_912,
     ),
 }
 
@@ -52,12 +54,15 @@ def from_name(name: str) -> Encoder:
     prefix, _, rest = name.partition(":")
     pin = NAMED.get(name) or Pin(repository_of(rest) if prefix == "timm" else rest, None, None)
     snapshot = hub.fetch(pin.repository, pin.revision)
-    if pin.revision not in (None, snapshot.revision) and snapshot.sha256 != pin.sha256:
-        warnings.warn(
-            f"the revision of {pin.repository} that {name} stands for cannot be had, and "
-            f"{snapshot.revision}, which is used in its place, has other weights",
-            stacklevel=1,
-        )
+    if pin.sha256 not in (None, snapshot.sha256):
+        if snapshot.revision != pin.revision:
+            raise ValueError(
+                f"{name} stands for revision {pin.revision} of {pin.repository}, which cannot be "
+                f"had, and {snapshot.revision} has other weights; connect to the Hub, or choose "
+                f"those as hf:{pin.repository}"
+            )
+        if snapshot.weights[0].stat().st_size == pin.size:  # and not a stand-in, put there by hand
+            raise hub.damaged(snapshot.weights[0])
     return from_snapshot(name, snapshot)
 
 
