@@ -2,6 +2,7 @@
 channel axis are the bands of one image, and all others are slices."""
 
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,15 +25,15 @@ _ORIENTATION, _NO_DATA = 274, 42113
 _GEO_TAGS = 33550, 33922, 34264, 34735, 34736, 34737
 
 
-class _Page(NamedTuple):
-    offset: int
-    is_bare: bool  # the offset is of its pixels. ImageJ gives a large stack only one header
+class _Slice(NamedTuple):
+    series: int
+    pages: list[int]
 
 
 @dataclass(frozen=True)
 class Header:
     size: tuple[int, int]
-    slices: list[list[_Page]]  # each one's pages
+    slices: list[_Slice]
     axes: dict[str, int]  # that the slices lie along
     geography: list[tuple[Any, ...]]  # the tags that place it on the Earth
 
@@ -43,8 +44,7 @@ def is_tiff(path: Path) -> bool:
 
 
 def header(path: Path) -> Header:
-    status = path.stat()
-    return _header(path.absolute(), status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+    return _header(*_version(path))
 
 
 def read_picture(path: Path, index: int | None) -> Picture:
@@ -74,16 +74,22 @@ def read_mask(path: Path, index: int | None) -> tuple[NDArray[Any], list[Colour]
     return np.dstack([values[..., [0, 0, 0] if bands == 2 else [0, 1, 2]], alpha]), []
 
 
-@lru_cache(16)  # or each slice of a stack would cost a walk over all its pages
-def _header(path: Path, *_version: int) -> Header:
+def _version(path: Path) -> tuple[Path, int, int, int]:
+    status = path.stat()
+    return path.absolute(), status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+@lru_cache(16)
+def _header(path: Path, *_: int) -> Header:
     with _opened(path) as file:
         first = file.series[0].keyframe
         size = first.imagelength, first.imagewidth
-        alike = [s for s in file.series if s.keyframe.shape == first.shape]  # and no thumbnails
-        axes = [_page_axes(series) for series in alike]
+        # Thumbnails are left out.
+        alike = {n: s for n, s in enumerate(file.series) if s.keyframe.shape == first.shape}
+        axes = list(map(_page_axes, alike.values()))
         bands = first.samplesperpixel * axes[0].get("C", 1)
         count = sum(math.prod(own.values()) // own.get("C", 1) for own in axes)
-        slices = [] if count > MAX_SLICES else [p for s in alike for p in _slices(s)]
+        slices = [] if count > MAX_SLICES else [p for s in alike.items() for p in _slices(*s)]
         tags = filter(None, map(first.tags.get, _GEO_TAGS))
         geography = [(tag.code, tag.dtype, tag.count, tag.value, True) for tag in tags]
     check_limits(path, math.prod(size), bands)
@@ -101,37 +107,32 @@ def _page_axes(series: Any) -> dict[str, int]:
     return axes if math.prod(axes.values()) == pages else {"I": pages}
 
 
-def _slices(series: Any) -> list[list[_Page]]:
-    axes, first = _page_axes(series), series.keyframe
-    order = np.arange(count := math.prod(axes.values())).reshape(list(axes.values()))
+def _slices(number: int, series: Any) -> list[_Slice]:
     if series.is_multifile:
         raise ValueError("its slices lie in several files; save them as one")
-    if series.dataoffset is None:
-        pages = [_Page(page.offset, False) for page in series]
-    else:
-        pages = [_Page(series.dataoffset + n * first.nbytes, True) for n in range(count)]
+    axes = _page_axes(series)
+    order = np.arange(math.prod(axes.values())).reshape(list(axes.values()))
     order = np.moveaxis(order, list(axes).index("C"), -1) if "C" in axes else order
-    return [[pages[n] for n in row] for row in order.reshape(-1, axes.get("C", 1))]
+    return [_Slice(number, pages) for pages in order.reshape(-1, axes.get("C", 1)).tolist()]
 
 
 def _stored(path: Path, index: int | None) -> tuple[NDArray[Any], Any, int]:
     """A slice's upright (H, W, bands) values, the first page's header, and its orientation."""
-    import tifffile
-
     slices = header(path).slices
     if index is None and len(slices) > 1:
         raise ValueError(f"{path} is a stack of {len(slices)} slices, where one image is needed")
+    number, pages = slices[index or 0]
     with _opened(path) as file:
-        first, handle, parts = file.pages.first, file.filehandle, []
-        for offset, is_bare in slices[index or 0]:
-            handle.seek(offset)
-            if is_bare:
-                values = handle.read_array(file.byteorder + first.dtype.char, first.size)
-            else:
-                values = tifffile.TiffPage(file, 0).asarray()
-            apart, _, height, width, together = first.shaped
-            parts += list(values.reshape(apart, height, width, together))
+        first, series = file.pages.first, file.series[number]
+        if series.is_truncated:  # ImageJ gives a large stack only one header
+            stored = file.filehandle.memmap_array(
+                file.byteorder + series.dtype.char, series.shape, series.dataoffset
+            )
+            values = np.array(stored.reshape(-1, first.size)[pages], series.dtype)
+        else:
+            values = file.asarray(key=pages, series=series)
         turn, _ = valid_turn(first.tags.valueof(_ORIENTATION)), first.colormap  # read while open
+    parts = list(values.reshape(-1, *first.shaped[2:]))
     return upright(np.concatenate(parts, 2) if parts[1:] else parts[0], turn), first, turn
 
 
@@ -152,12 +153,18 @@ def _palette(page: Any) -> list[Colour]:
     return [(r, g, b) for r, g, b in (table >> 8 * int(table.max() > 255)).T.tolist()]
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+@lru_cache(32)  # or each slice of a stack would cost a walk over all its pages
+def _parsed(_thread: int, path: Path, *_: int) -> Any:
     import tifffile
 
+    return tifffile.TiffFile(path)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
-        with tifffile.TiffFile(path) as file:
+        with _parsed(threading.get_ident(), *_version(path)) as file:
+            file.filehandle.open()
             yield file
     except (
         ValueError,

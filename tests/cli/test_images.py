@@ -129,7 +129,7 @@ def test_a_stack_is_its_slices_and_is_predicted_as_a_stack(
     assert tifffile.imread(tmp_path / "out/confidence/s.tif").shape == masks.shape
     assert "s.tif[6],tree" in (tmp_path / "out/areas.csv").read_text()
     tifffile.imwrite(tmp_path / "out/s.tif", masks[0, 0])
-    refused("would be overwritten", *predict)
+    refused("would be lost", *predict)
     assert "6 images" in segacil("forget", model, data / "images").stdout
 
 
@@ -151,6 +151,14 @@ def test_a_geotiffs_prediction_keeps_its_place(learn, segacil, tmp_path):
     with tifffile.TiffFile(tmp_path / "out/0.tif") as file:
         assert {code: file.pages[0].tags[code].value for code in place} == place
         assert np.array_equal(file.asarray(), Image.open(tmp_path / "out/0.png"))
+
+
+def test_pages_that_lie_apart_are_read_from_their_own_places(tmp_path):
+    values = np.arange(96, dtype=np.uint8).reshape(2, 6, 8)
+    first, second = map(Image.fromarray, values)
+    described = "ImageJ=1.53t\nimages=2\nchannels=2\n"
+    first.save(tmp_path / "a.tif", save_all=True, append_images=[second], description=described)
+    assert np.array_equal(read_picture(tmp_path / "a.tif").values, np.moveaxis(values, 0, -1))
 
 
 def test_a_colour_png_keeps_its_16_bits(tmp_path):

@@ -1,12 +1,12 @@
 """YOLO's polygons: data.yaml, and a text file for each image. A later line covers an earlier."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from segacil_ext.data.classes import Line, from_lines
 from segacil_ext.data.dataset import Dataset, Labels, Sample
@@ -18,6 +18,8 @@ from segacil_ext.data.text import read_lines, read_text
 
 _NAMES = "data.yaml", "dataset.yaml", "data.yml", "dataset.yml"
 _BEYOND = 0.1  # of the image, by which a point may leave it
+_NUDGE = 1e-9  # of a pixel: a centre on a top or a left edge is inside, and on the others it is not
+_filling = threading.Lock()  # rasterio changes the filters of warnings, which threads share
 
 
 def recognises(path: Path) -> bool:
@@ -101,7 +103,10 @@ def _label_file(image: Path) -> Path:
 
 
 def _draw(ids: dict[int, int], path: Path, height: int, width: int) -> Labels:
-    labels = np.zeros((height, width), np.uint8)
+    """A polygon takes the pixels whose centre is inside. Pillow would add those that it touches."""
+    from rasterio import Affine, features
+
+    shapes = []
     for number, line in enumerate(read_lines(path) if path.is_file() else [], 1):
         with understanding(f"{path}, line {number},"):
             index, *numbers = map(float, line.split())
@@ -111,22 +116,11 @@ def _draw(ids: dict[int, int], path: Path, height: int, width: int) -> Labels:
                 raise ValueError("it is a box and no polygon; export the labels for segmentation")
             if len(numbers) % 2 or not all(-_BEYOND <= n <= 1 + _BEYOND for n in numbers):
                 raise ValueError("its points must be pairs of fractions, from 0 to 1")
-            _fill(labels, np.reshape(numbers, (-1, 2)) * (width, height), ids[int(index)])
-    return labels
-
-
-def _fill(labels: Labels, corners: NDArray[np.float64], label: int) -> None:
-    """The pixels whose centre is inside. Pillow would add those that the outline touches."""
-    size = labels.shape[::-1]
-    (left, top), (right, bottom) = (
-        np.ceil([corners.min(0) - 0.5, corners.max(0) - 0.5]).clip(0, size).astype(int)
-    )
-    crossings = np.zeros((bottom - top, right - left + 1), bool)
-    for (x, y), (to_x, to_y) in zip(corners, np.roll(corners, 1, 0), strict=True):
-        rows = np.arange(
-            *np.ceil([min(y, to_y) - 0.5, max(y, to_y) - 0.5]).clip(top, bottom), dtype=int
-        )
-        if len(rows):
-            at = x + (rows + 0.5 - y) * (to_x - x) / (to_y - y)
-            crossings[rows - top, np.ceil(at - 0.5).clip(left, right).astype(int) - left] ^= True
-    labels[top:bottom, left:right][np.logical_xor.accumulate(crossings, 1)[:, :-1]] = label
+            corners = np.reshape([*numbers, *numbers[:2]], (-1, 2)) * (width, height)
+            corners[corners % 1 == 0.5] -= _NUDGE
+            shapes.append(({"type": "Polygon", "coordinates": [corners.tolist()]}, ids[int(index)]))
+    labels = np.zeros((height, width), np.uint8)
+    if shapes:  # mirrored, so that a centre on a slanted edge goes to the shape on its right too
+        with _filling:
+            features.rasterize(shapes, out=labels, transform=Affine(-1, 0, width, 0, 1, 0))
+    return labels[:, ::-1].copy()
