@@ -21,7 +21,8 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path_factory):
     torch.manual_seed(0)
-    monkeypatch.setenv("SEGACIL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.delenv("SEGACIL_CACHE_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "home-cache"))
 
 
 @pytest.fixture(params=["int8", "float64"])

@@ -31,7 +31,8 @@ def last_step(table: Table, row: Row, repeat: int, data: Path, out: Path) -> dic
         if flags["encoder"] == TRAINED:
             flags["encoder"] = str(folder_of(table.rows[0], 0, out).encoder)
         settings = run_settings(**flags, score_steps=False)
-        Run(data, folder.root, settings, Resources(), ConsoleProgress(), Team()).execute()
+        resources = Resources(cache_dir=out.parent / "cache")
+        Run(data, folder.root, settings, resources, ConsoleProgress(), Team()).execute()
         folder.model.unlink()
     return read_json(folder.results)["steps"][-1]
 
@@ -69,7 +70,7 @@ def main(
 ) -> None:
     for name in only or [*TABLES, FEW_IMAGES]:
         if name == FEW_IMAGES:
-            few_images.print_table(data)
+            few_images.print_table(data, out / "cache")
         elif source := streets if TABLES[name].on_streets else data:
             print_table(name, TABLES[name], source, out / name)
         else:

@@ -8,7 +8,7 @@ from segacil_ext.cli.output import ConsoleProgress
 from segacil_ext.data.classes import VOID
 from segacil_ext.data.dataset import Sample
 from segacil_ext.data.protocol import ProtocolStep, plan
-from segacil_ext.encoders.cache import FeatureCache, default_folder
+from segacil_ext.encoders.cache import FeatureCache
 from segacil_ext.experiment.splits import open_splits
 from segacil_ext.segmenter.metrics import Confusion
 from segacil_ext.settings import Resources, RunSettings
@@ -20,12 +20,12 @@ def teach(model: sx.Segmenter, step: ProtocolStep, samples: list[Sample]) -> Non
     sx.fit_step(model, (([image], [step.training_mask(mask)]) for image, mask in pairs))
 
 
-def print_table(data: Path) -> None:
+def print_table(data: Path, cache: Path) -> None:
     splits = open_splits(data, RunSettings(fold=(3, 3)), ConsoleProgress(), Team())
     train, val = splits.train, splits.val
     names, encoder = train.dataset.classes.names, sx.load_encoder("dinov2_small", "int8")
     base = sx.Segmenter(encoder, sx.AnalyticHead(encoder.out_features, 2048), names, propagate=True)
-    base.cache = FeatureCache(encoder, default_folder(), int(Resources.cache_size * 1e9))
+    base.cache = FeatureCache(encoder, cache, int(Resources.cache_size * 1e9))
     first, *later = plan("15-1", "overlap", range(1, len(names)))
     teach(base, first, [s for s, found in train.readings.items() if first.takes(found.classes)])
 

@@ -130,26 +130,24 @@ def predict(
     if pixel_size is not None:
         real("the pixel size", pixel_size, _LARGEST_PIXEL, positive=True)
 
-    from segacil_ext.workflows import areas, predict
+    from segacil_ext.outputs import areas, jobs
     from segacil_ext.workflows.devices import choose_device
-    from segacil_ext.workflows.jobs import plan
     from segacil_ext.workflows.model_file import open_to_predict
+    from segacil_ext.workflows.predict import planned, predict
 
-    jobs = plan(images, out, overlays=overlays, confidence=confidence)
-    segmenter = open_to_predict(model, choose_device(device), balance, scale, levels)
-    for job in jobs:
-        if Path(job.stem).name != job.image.stem:
-            output.note(
-                f"Another image has the stem of {job.image}, so its mask is {job.outputs[0]}"
-            )
-    progress = output.ConsoleProgress()
-    outcome = predict.predict(segmenter, jobs, progress)
-    for problem in outcome.problems:
+    with planned(jobs.named_images(images), out, overlays=overlays, confidence=confidence) as made:
+        segmenter = open_to_predict(model, choose_device(device), balance, scale, levels)
+        predict(segmenter, made, pixel_size, output.ConsoleProgress())
+    for job, entry in made.written.items():
+        if entry.stem != job.stem or Path(job.stem).name != job.image.stem:
+            mask = out / entry.files[0]
+            output.note(f"Another image has the stem of {job.image}, so its mask is {mask}")
+    for problem in made.problems:
         output.show_error(problem)
-    if outcome.pixels:
-        table = areas.write_areas(out, outcome.pixels, segmenter.class_names, pixel_size, progress)
-        output.show(f"Wrote {output.count(len(outcome.pixels), 'mask')} to {out}, and {table.name}")
-    raise typer.Exit(bool(outcome.problems))
+    if masks := sum(len(job.slices) for job in made.written):
+        table = made.folder.manifest.tables[areas.TABLE]
+        output.show(f"Wrote {output.count(masks, 'mask')} to {out}, and {table}")
+    raise typer.Exit(bool(made.problems))
 
 
 def evaluate(

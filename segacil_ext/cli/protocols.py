@@ -145,7 +145,9 @@ def run(
     device: options.Device = None,
     workers: Annotated[int | None, option(MACHINE, "Processes that make training crops.")] = None,
     cache: Annotated[bool, option(MACHINE, "Keep features on disk.", "on")] = Resources.cache,
-    cache_dir: Annotated[Path | None, option(MACHINE, "Where.", "the user's cache")] = None,
+    cache_dir: Annotated[
+        Path | None, option(MACHINE, "Where; runs may share one.", "OUT/cache")
+    ] = None,
     cache_size: Annotated[
         float, option(MACHINE, "Its limit in GB.", Resources.cache_size)
     ] = Resources.cache_size,
@@ -191,7 +193,7 @@ def demo(
 ) -> None:
     """Learn drawn shapes step by step, and show that this equals learning them at once."""
     if not learn:
-        from segacil_ext.data.shapes import draw_demo
+        from segacil_ext.experiment.demo_data import draw_demo
 
         output.show(f"Drew labelled shapes in {draw_demo(out)}")
         return

@@ -25,6 +25,8 @@ def report(
     rows = gather(runs)
     if plot:
         from segacil_ext.experiment.curves import plot_curves
+        from segacil_ext.outputs.folder import output_file
 
-        plot_curves({row.label: row.curve for row in rows}, plot)
+        with output_file(plot, "plot") as staged:
+            plot_curves({row.label: row.curve for row in rows}, staged)
     output.show(FORMATS[format_](rows).removesuffix("\n"))

@@ -26,10 +26,22 @@ _OVERHEAD = 1024  # more than an entry's header
 _KEEP_FREE = 2 * 10**9  # the run's own files come before the cache
 
 
-def default_folder() -> Path:
-    from platformdirs import user_cache_path  # only `run` needs it
+def folder_or(own: Path) -> Path:
+    """The folder that the environment names, or else a run's or a project's own.
 
-    return Path(os.environ.get("SEGACIL_CACHE_DIR") or user_cache_path("segacil_ext") / "features")
+    Features were once kept in the user's cache folder, where they outlived their images. Those go.
+    """
+    from platformdirs import user_cache_path
+
+    if named := os.environ.get("SEGACIL_CACHE_DIR"):
+        return Path(named)
+    with suppress(OSError):
+        for path in _sizes_oldest_first(shared := user_cache_path("segacil_ext") / "features"):
+            path.unlink(missing_ok=True)
+        remove_partial_files(shared)
+        shared.rmdir()
+        shared.parent.rmdir()
+    return own
 
 
 class FeatureCache:

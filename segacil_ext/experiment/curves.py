@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from segacil_ext.errors import about
 from segacil_ext.experiment.report import Spread
 from segacil_ext.files.atomic import write_file
+from segacil_ext.files.mark import MARK
 
 _SUFFIXES = (".png", ".pdf", ".svg")
 
@@ -35,7 +37,11 @@ def plot_curves(curves: Mapping[str, Sequence[Spread | None]], path: Path, title
     legend = figure.legend(lines, ["name"] * len(lines), loc="outside lower center", fontsize=8)
     for text, label in zip(legend.get_texts(), curves, strict=True):
         text.set(text=label, parse_math=False)  # only now, as it may hold "$" or start with "_"
-    figure.savefig(
-        file := io.BytesIO(), format=path.suffix[1:].lower(), dpi=110, bbox_inches="tight"
-    )
+    save_figure(figure, path, bbox_inches="tight")
+
+
+def save_figure(figure: Figure, path: Path, **options: Any) -> None:
+    kind = path.suffix[1:].lower()
+    metadata = {"comment": MARK} if kind == "png" else None
+    figure.savefig(file := io.BytesIO(), format=kind, dpi=110, metadata=metadata, **options)
     write_file(path, file.getvalue())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from segacil_ext.data.shapes import draw_demo
+from segacil_ext.experiment.demo_data import draw_demo
 from segacil_ext.experiment.folder import RunFolder
 from segacil_ext.experiment.results import Json
 from segacil_ext.experiment.run import Run

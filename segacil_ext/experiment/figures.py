@@ -1,6 +1,5 @@
 """A run's pictures."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,11 +10,10 @@ from torch import Tensor
 
 from segacil_ext.data.classes import VOID
 from segacil_ext.data.palette import palette
-from segacil_ext.experiment.curves import plot_curves
+from segacil_ext.experiment.curves import plot_curves, save_figure
 from segacil_ext.experiment.report import Spread
 from segacil_ext.experiment.results import Json
-from segacil_ext.files.atomic import write_file
-from segacil_ext.workflows.fonts import legible
+from segacil_ext.outputs.fonts import legible
 
 
 def plot_miou(results: Json, path: Path) -> None:
@@ -50,5 +48,4 @@ def draw_examples(
     for text, label in zip(legend.get_texts(), labels, strict=True):
         name, font = legible(names[label])  # set only now, as it may hold "$" or start with "_"
         text.set(text=name, parse_math=False, fontproperties=FontProperties(fname=font))
-    figure.savefig(file := io.BytesIO(), format="png", dpi=110)
-    write_file(path, file.getvalue())
+    save_figure(figure, path)

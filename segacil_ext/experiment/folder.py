@@ -23,6 +23,7 @@ class RunFolder:
         self.checkpoint = root / "checkpoint.safetensors"
         self.plot = root / "miou.png"
         self.examples = root / "examples.png"
+        self.cache = root / "cache"
 
     @contextmanager
     def claimed(self, config: Json) -> Iterator[None]:
@@ -54,8 +55,8 @@ class RunFolder:
     def _check(self, config: Json) -> None:
         work = self._work()
         if not self.results.exists():
-            if work:
-                raise _taken(f"{work[0]} is not part of a run; choose another folder")
+            if found := [*work, *filter(Path.exists, (self.plot, self.examples))]:
+                raise _taken(f"{found[0]} is not part of a run; choose another folder")
             return
         try:
             earlier = json.loads(self.results.read_bytes())

@@ -12,7 +12,7 @@ Json = dict[str, Any]
 
 FILE = "results.json"
 
-# What the first release's runs had, before these were settings.
+# What a run had, if its results.json does not say.
 BEFORE_THEY_WERE_SETTINGS = {
     "encoder_precision": "float32",
     "features": "cells",
@@ -40,7 +40,6 @@ def read_result(source: Path) -> Result:
     try:
         config, steps = BEFORE_THEY_WERE_SETTINGS | results["config"], results["steps"]
         curve = [_number(step["miou"]["all"]) for step in steps]
-        # The first release did not say whether it had finished, nor how large its model was.
         learned = sum(len(step["classes"]) for step in steps)
         finished = bool(results.get("finished", learned == len(config["class_order"])))
         model = path.with_name("model.safetensors")

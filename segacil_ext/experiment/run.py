@@ -86,14 +86,16 @@ class Run:
             model = self._resumed_model() if resumed else self._new_model()
             model.to(self._device)
             if self._resources.cache:
-                place = self._resources.cache_dir or cache.default_folder()
+                place = self._resources.cache_dir or cache.folder_or(folder.cache)
                 limit = int(self._resources.cache_size * 1e9)
                 model.cache = cache.FeatureCache(model.encoder, place, limit, team.size)
-            for index in range(len(model.history.steps), len(self._steps)):
+            left = range(len(model.history.steps), len(self._steps))
+            for index in left:
                 self._take_step(model, index)
             results = self._write_results(model)
-            if team.leads:
+            if team.leads and (left or not folder.plot.exists()):
                 figures.plot_miou(results, folder.plot)
+            if team.leads and (left or not folder.examples.exists()):
                 figures.draw_examples(self._examples(model), self._names, folder.examples)
         return results
 

@@ -26,7 +26,9 @@ def export_onnx(model: Segmenter, path: Path) -> str:
     if intake.extras:
         raise ValueError("a model of more than three bands cannot be exported to ONNX")
     with _in_float32(model) as precision:
-        graph = build_graph(model).SerializeToString()
+        built = build_graph(model)
+        built.doc_string = "From a uint8 RGB image, (3, H, W), to its mask of class ids, (H, W)."
+        graph = built.SerializeToString()
         agreement = _checked_agreement(model, graph)
     write_file(path, graph)
     other = f". The graph's encoder is float32, where the model's is {precision}"

@@ -27,7 +27,7 @@ def write_file(path: StrPath, data: bytes, *, durable: bool = True) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if durable:  # the others come by the thousand, and their callers sweep once
         remove_partial_files(target.parent)
-    temporary = target.with_name(f".{_machine()}{os.getpid():08x}{secrets.token_hex(4)}.partial")
+    temporary = partial_in(target.parent)
     try:
         with temporary.open("xb") as file:
             if target.exists():
@@ -65,6 +65,11 @@ def real_path(path: StrPath) -> Path:
     return Path(os.path.realpath(path))
 
 
+def partial_in(folder: Path) -> Path:
+    """A new name for a file or a folder, which is swept away if this process dies."""
+    return folder / f".{_machine()}{os.getpid():08x}{secrets.token_hex(4)}.partial"
+
+
 def remove_partial_files(folder: Path) -> None:
     """Deletes what killed writers have left in `folder`."""
     for path in folder.glob(".*.partial"):
@@ -72,7 +77,7 @@ def remove_partial_files(folder: Path) -> None:
             with suppress(OSError):
                 died = found[1] == _machine() and not _is_running(int(found[2], 16))
                 if died or time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
-                    path.unlink()
+                    (shutil.rmtree if path.is_dir() else os.unlink)(path)
 
 
 def _machine() -> str:

@@ -31,7 +31,7 @@ class Header:
     """One CRC-32 runs over the settings, and then over the tensors in the order of their names.
 
     A file also lists its value after each of those parts, so that a part can be checked alone.
-    The first release's files hold only the last.
+    Files of version 1 may hold only the last.
     """
 
     path: StrPath

@@ -4,7 +4,6 @@ import filecmp
 import io
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,9 +18,10 @@ from segacil_ext.data.images import is_picture, read_picture, slices_of, visible
 from segacil_ext.data.layouts import has_layout, open_dataset
 from segacil_ext.data.picture import Picture, slice_name
 from segacil_ext.files.atomic import write_file
+from segacil_ext.files.mark import is_marked
+from segacil_ext.outputs.jobs import folded
 from segacil_ext.paint.project import Project
 from segacil_ext.settings import MaskSettings
-from segacil_ext.workflows.signatures import is_signed
 
 # In a labelled folder these are no images, whichever split they belong to.
 _OF_MASKS = re.compile(
@@ -108,14 +108,14 @@ def find_items(folder: Path, project: Project, brought: Dataset | None) -> list[
     samples = {(s.image, s.index): s for s in (brought.samples if brought else ())}
     sources = dict.fromkeys([*_images(folder, {s.annotation for s in samples.values()}), *samples])
     named = {slice_name(_below(folder, path), index): (path, index) for path, index in sources}
-    taken = set(map(_key, project.stems.values()))
+    taken = set(map(folded, project.stems.values()))
     for name, (path, index) in named.items():
         if name not in project.stems:
             project.stems[name] = _free_stem(path, index, taken)
-    copies = {_key(path.stem): path for path in visible_files(project.images)}
+    copies = {folded(path.stem): path for path in visible_files(project.images)}
     items = []
     for number, (name, stem) in enumerate(project.stems.items()):
-        copy = copies.get(_key(stem))
+        copy = copies.get(folded(stem))
         if source := named.get(name) or (copy and (copy, None)):
             path, index = source
             copy = copy or project.images / (stem + (path.suffix if index is None else ".tif"))
@@ -133,7 +133,7 @@ def _images(folder: Path, masks: set[Path]) -> Iterable[tuple[Path, int | None]]
     for name in _pictures(folder):
         path = folder / name
         if not (
-            path in masks or (labelled and _OF_MASKS.search(name.as_posix())) or is_signed(path)
+            path in masks or (labelled and _OF_MASKS.search(name.as_posix())) or is_marked(path)
         ):
             try:
                 yield from ((path, index) for index in slices_of(path))
@@ -148,13 +148,9 @@ def _below(folder: Path, path: Path) -> str:
 def _free_stem(path: Path, index: int | None, taken: set[str]) -> str:
     own = path.stem if index is None else f"{path.stem}-{index + 1:04}"
     choices = (own + f"-{number}" * (number > 1) for number in count(1))
-    stem = next(stem for stem in choices if _key(stem) not in taken)
-    taken.add(_key(stem))
+    stem = next(stem for stem in choices if folded(stem) not in taken)
+    taken.add(folded(stem))
     return stem
-
-
-def _key(stem: str) -> str:
-    return unicodedata.normalize("NFC", stem).casefold()
 
 
 def _naturally(name: str) -> list[tuple[int, str]]:

@@ -16,7 +16,8 @@ from segacil_ext.paint.recipe import Recipe
 from segacil_ext.progress import Progress, following
 from segacil_ext.segmenter import Segmenter
 from segacil_ext.segmenter.storage import MODEL_FILE
-from segacil_ext.workflows import areas, jobs, model_file, predict
+from segacil_ext.workflows import model_file
+from segacil_ext.workflows.predict import planned, predict
 
 T = TypeVar("T")
 
@@ -92,11 +93,9 @@ class Export(Progress):
             (item.original if item.original.exists() else item.copy, _file_name(item))
             for item in items
         ]
-        planned = jobs.plan_named(named, out, overlays=False, confidence=False)
-        outcome = predict.predict(model, planned, self)
-        if outcome.pixels:
-            areas.write_areas(out, outcome.pixels, model.class_names, self._asked.pixel_size, self)
-        return list(map(self._explain, outcome.problems))
+        with planned(named, out, overlays=False, confidence=False) as made:
+            predict(model, made, self._asked.pixel_size, self)
+        return list(map(self._explain, made.problems))
 
 
 def _file_name(item: Item) -> Path:

@@ -2,6 +2,7 @@
 
 images/  masks/  classes.txt    a plain-layout folder, of the images that have labels
 start.safetensors               a copy of the model that painting started from, if any
+cache/                          the encoder's features of the images
 .paint.json                     colours, settings, and each image's name here
 """
 
@@ -23,6 +24,7 @@ from segacil_ext.files.atomic import write_file
 from segacil_ext.files.header import blaming
 from segacil_ext.paint.classes import LIST, Class, Classes, names_in
 
+CACHE = "cache"
 _VERSION = 1
 
 

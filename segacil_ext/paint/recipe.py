@@ -14,7 +14,7 @@ from segacil_ext.data.intake import Intake
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import write_file
 from segacil_ext.paint.classes import Classes
-from segacil_ext.paint.project import Project
+from segacil_ext.paint.project import CACHE, Project
 from segacil_ext.settings import (
     ImageSettings,
     LearnSettings,
@@ -61,7 +61,7 @@ class Recipe:
             model.rename(*rename)
         model.to(device)
         limit = int(Resources.cache_size * 1e9)
-        model.cache = cache.FeatureCache(model.encoder, cache.default_folder(), limit)
+        model.cache = cache.FeatureCache(model.encoder, cache.folder_or(self.folder / CACHE), limit)
         return model
 
 

@@ -10,10 +10,9 @@ from segacil_ext.encoders.base import Encoder
 from segacil_ext.errors import about
 from segacil_ext.extras import require
 from segacil_ext.files.atomic import real_path
-from segacil_ext.files.header import open_header
-from segacil_ext.head.scoring import ScoringHead
+from segacil_ext.outputs.folder import output_file
 from segacil_ext.progress import Progress
-from segacil_ext.segmenter import Segmenter, combining, storage
+from segacil_ext.segmenter import Segmenter, combining
 from segacil_ext.segmenter.decoder import require_propagation
 from segacil_ext.segmenter.history import StepRecord
 from segacil_ext.workflows import model_file
@@ -77,33 +76,22 @@ def export(
             require(package, "onnx", "exporting to ONNX")
     model = model_file.open_to_predict(path, balance=balance)
     model.head = model.head.without_sums()
-    with model_file.holding(out, progress):
-        if real_path(out) == real_path(path) or _would_lose(out, onnx=suffix == ".onnx"):
-            raise about(FileExistsError(f"{out} is no earlier export, and would be lost"), "out")
+    if real_path(out) == real_path(path):
+        raise about(FileExistsError(f"{out} is the model itself, and would be lost"), "out")
+    with model_file.holding(out, progress), output_file(out, "out") as staged:
         if suffix == ".onnx":
             from segacil_ext.export import export_onnx
 
             with progress.busy("Exporting"):
-                report = export_onnx(model, out)
+                report = export_onnx(model, staged)
             progress.note(report)
             return
         model.history.drop_ledger()
         assert isinstance(model.encoder, Encoder)  # a command can load no other
         model.encoder.self_contained |= self_contained
-        model.save(out)
+        model.save(staged)
 
 
 def _protect(out: Path, inputs: Sequence[Path]) -> None:
     if real_path(out) not in map(real_path, inputs):
         model_file.refuse_to_overwrite(out, "out")
-
-
-def _would_lose(path: Path, *, onnx: bool) -> bool:
-    if not path.exists():
-        return False
-    try:
-        with open_header(path) as header:
-            is_model = header.kind == storage.FORMAT.kind
-            return not is_model or header.settings().get("head_kind") != ScoringHead.kind
-    except ValueError:  # it is no safetensors file
-        return not onnx

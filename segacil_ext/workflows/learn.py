@@ -14,6 +14,7 @@ from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.errors import about
 from segacil_ext.features import row_size
 from segacil_ext.files.atomic import real_path, writable
+from segacil_ext.files.header import open_header
 from segacil_ext.head import AnalyticHead
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter, combining, load_encoder
@@ -28,6 +29,7 @@ from segacil_ext.settings import (
 )
 from segacil_ext.team import Team
 from segacil_ext.workflows import model_file
+from segacil_ext.workflows.info import describe
 
 
 def learn(
@@ -47,6 +49,9 @@ def learn(
         # In one order, so that two commands cannot wait for each other.
         for held in sorted(filter(None, [path, step_out]), key=real_path) if team.leads else ():
             locks.enter_context(model_file.holding(held, progress))
+        if step_out and team.leads:
+            _settle_step(path, step_out)  # what a kill has left
+            locks.callback(_settle_step, path, step_out)
         _check_outputs(path, step_out)
         exists = team.share(path.exists())[0]
         with progress.busy("Loading the model"):
@@ -56,10 +61,27 @@ def learn(
         before = model.head.exact().learned() if step_out else None
         model.learn(folder, settings.replace, again=settings.again)
         if team.leads:
-            if step_out and before:  # first: a step file without its step does no harm
-                combining.save_step(model, before, step_out)
+            if step_out and before:
+                combining.save_step(model, before, _waiting(step_out))
             model_file.save_solved(model, path, progress)
     return model
+
+
+def _waiting(step_out: Path) -> Path:
+    target = real_path(step_out)
+    return target.with_name(f".{target.name}.waiting")
+
+
+def _settle_step(path: Path, step_out: Path) -> None:
+    """A step's file is written before its model, and gets its name only if the model holds it."""
+    if not (waiting := _waiting(step_out)).exists():
+        return
+    with open_header(waiting) as header:
+        step = header.settings()["id"]
+    if not (path.exists() and any(own["id"] == step for own in describe(path)["steps"])):
+        waiting.unlink()
+    elif not step_out.exists():
+        waiting.rename(real_path(step_out))
 
 
 def _check_outputs(path: Path, step_out: Path | None) -> None:

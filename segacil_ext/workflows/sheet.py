@@ -11,23 +11,21 @@ from segacil_ext.data.intake import Intake
 from segacil_ext.data.palette import extend_colours, palette
 from segacil_ext.data.survey import Survey
 from segacil_ext.errors import about
-from segacil_ext.files.atomic import writable, write_file
+from segacil_ext.outputs.folder import output_file
+from segacil_ext.outputs.fonts import legible
+from segacil_ext.outputs.overlays import draw_overlay
+from segacil_ext.outputs.writer import save_picture
 from segacil_ext.settings import ImageSettings
-from segacil_ext.workflows import signatures
-from segacil_ext.workflows.fonts import legible
-from segacil_ext.workflows.overlay import draw_overlay
 
 _IMAGES, _COLUMNS = 8, 4  # of each split
 _SIDE, _GAP, _CAPTION = 400, 12, 14  # pixels
-_WRITERS = {".png": signatures.signed_mask, ".jpg": signatures.signed_overlay}
 
 
 def check_place(path: Path) -> None:
-    if path.suffix.lower() not in _WRITERS:
+    if path.suffix.lower() not in (".png", ".jpg"):
         raise about(ValueError(f"{path.name!r} must end in .png or .jpg"), "sheet")
-    is_ours = writable(path).exists() and signatures.provenance(path) == "untouched"
-    if path.exists() and not is_ours:
-        raise about(FileExistsError(f"{path} is no earlier sheet, and would be lost"), "sheet")
+    with output_file(path, "sheet"):
+        pass
 
 
 def write_sheet(surveys: Sequence[Survey], path: Path) -> None:
@@ -41,7 +39,8 @@ def write_sheet(surveys: Sequence[Survey], path: Path) -> None:
     sheet = Image.new("RGB", size, "white")
     for index, tile in enumerate(tiles):
         sheet.paste(tile, (_GAP + index % _COLUMNS * width, _GAP + index // _COLUMNS * height))
-    write_file(path, _WRITERS[path.suffix.lower()](sheet))
+    with output_file(path, "sheet") as staged:
+        save_picture(sheet, staged)
 
 
 def _chosen(survey: Survey) -> list[Sample]:

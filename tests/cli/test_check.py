@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import segacil_ext as sx
-from segacil_ext.workflows import fonts
+from segacil_ext.outputs import fonts
 from tests import folders
 from tests.support import shared
 

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import segacil_ext as sx
@@ -67,7 +68,7 @@ def test_images_with_one_stem_get_a_mask_each(segacil, model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("out", "message"), [("images", "is an input"), ("masks", "not an earlier prediction")]
+    ("out", "message"), [("images", "is an input"), ("masks", "is no earlier output")]
 )
 def test_no_file_of_the_users_is_overwritten(segacil, model, street, out, message):
     before = folders.digest(street)
@@ -92,6 +93,30 @@ def test_a_broken_image_is_reported_and_the_rest_are_done(segacil, model, street
         "2.png",
         "3.png",
     ]
+
+
+def test_a_second_folder_with_the_same_names_adds_to_the_first(segacil, model, tmp_path):
+    for plate, width in (("plate1", 50), ("plate2", 60)):
+        (tmp_path / plate).mkdir()
+        picture(1, (width, 40))[0].save(tmp_path / plate / "0.png")
+        result = segacil("predict", model, tmp_path / plate, "--out", out := tmp_path / "out")
+    assert f"its mask is {out}/plate2/0.png" in result.stderr
+    assert [Image.open(out / name).width for name in ("0.png", "plate2/0.png")] == [50, 60]
+    names = [line.split(",")[0] for line in (out / "areas.csv").read_text().splitlines()]
+    assert names == ["image", *["0.png"] * 3, *["plate2/0.png"] * 3]
+
+
+def test_a_stack_with_a_damaged_slice_leaves_nothing_and_is_not_counted(segacil, model, street):
+    path, out = street / "images/s.tif", street / "out"
+    tifffile.imwrite(path, np.array([picture(n)[0] for n in range(5)]), compression="zlib")
+    with tifffile.TiffFile(path) as file, path.open("r+b") as stored:
+        stored.seek(file.pages[3].dataoffsets[0])
+        stored.write(bytes(64))
+    result = segacil("predict", model, path, street / "images/0.png", "--out", out)
+    assert (result.returncode, "s.tif is truncated" in result.stderr) == (1, True)
+    assert "Wrote 1 mask " in result.stdout
+    assert {p.name for p in out.rglob("[!.]*")} == {"0.png", "overlays", "0.jpg", "areas.csv"}
+    assert "s.tif" not in (out / "areas.csv").read_text()
 
 
 def test_evaluate_scores_the_masks_that_predict_writes(segacil, model, street, tmp_path):

@@ -60,3 +60,15 @@ def test_the_demo_learns_and_equals_joint_learning(segacil, tmp_path):
     assert "The steps equal joint learning" in result.stdout, result.stderr
     last = json.loads((tmp_path / "steps/results.json").read_text())["steps"][-1]
     assert min(last["miou"].values()) > 50
+
+
+def test_a_run_keeps_its_features_and_spares_a_changed_figure(
+    segacil, hub, shapes, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    flags = "--task", "3-2", "--encoder", "dinov2_small", "--width", 64, "--out", tmp_path / "out"
+    assert segacil("run", "--data", shapes, *flags).returncode == 0
+    assert {path.parent for path in tmp_path.rglob("*.features")} == {tmp_path / "out/cache"}
+    (tmp_path / "out/miou.png").write_text("retouched")
+    assert segacil("run", "--data", shapes, *flags).returncode == 0
+    assert (tmp_path / "out/miou.png").read_text() == "retouched"

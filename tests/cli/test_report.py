@@ -22,7 +22,7 @@ CONFIG = {
 
 
 def written(folder, last=50, steps=3, **config):
-    """As the first release wrote them."""
+    """Without the keys that a results.json may lack."""
     ious = [
         {"bg": 90, "a": 70},
         {"bg": 80, "a": 80, "b": None},

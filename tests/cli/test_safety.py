@@ -1,11 +1,12 @@
 """No file is lost, and no odd path or number ends in a traceback."""
 
+import json
 import os
 import signal
 import threading
+from pathlib import Path
 from typing import get_type_hints
 
-import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
@@ -27,7 +28,7 @@ main()
 
 
 def litter(folder):
-    return [path.name for path in folder.rglob(".*") if path.suffix not in (".lock", ".sha256")]
+    return [path.name for path in folder.rglob(".*") if path.suffix not in (".lock", ".json")]
 
 
 def test_a_full_disk_leaves_the_old_model(model, scooters):
@@ -53,7 +54,7 @@ def test_a_short_write_of_an_overlay_is_an_error(model, street, tmp_path):
     result = python("-c", LIMITED, "SIG_IGN", 2000, *arguments)
     assert (result.returncode, result.stdout) == (1, "")
     assert "0.jpg: File too large" in result.stderr
-    assert [path.name for path in (tmp_path / "out").rglob("*.*")] == ["0.png"]
+    assert not list((tmp_path / "out").rglob("*.*"))
 
 
 @pytest.mark.parametrize("name", ["0.png", "overlays/0.jpg"])
@@ -67,21 +68,92 @@ def test_a_prediction_that_was_corrected_is_not_overwritten(
         texts.add_text(key, text)
     picture.paste(2, (0, 0, 30, 30))
     picture.save(path, pnginfo=texts, comment=picture.info["comment"])
-    refused(f"{name} has been changed since it was predicted", *arguments)
+    refused(f"{name} has been changed since it was written", *arguments)
 
 
-@pytest.mark.parametrize("edited", [False, True])
-def test_a_mask_of_the_first_release_is_replaced_only_by_itself(
-    segacil, model, street, tmp_path, edited
+WRITERS_OF_FILES = [
+    "export {model} --out @.onnx",
+    "export {model} --out @.safetensors",
+    "check {street} --sheet @.png",
+    "check {street} --sheet @.jpg",
+    "report {run} --plot @.png",
+    "report {run} --plot @.svg",
+    "report {run} --plot @.pdf",
+]
+
+
+@pytest.fixture
+def words(model, street, shapes, tmp_path):
+    """A command's arguments, in which @ is the stem of the user's file."""
+    step = {"classes": ["a"], "miou": dict.fromkeys(["old", "new", "all"], 9), "iou": {}}
+    config = dict.fromkeys(["task", "setting", "head", "encoder", "data", "class_order"], "a")
+    results = {"config": config, "steps": [step | {"seconds": 1}]}
+    (run := tmp_path / "run.json").write_text(json.dumps(results))
+    places = {"model": model, "street": street, "shapes": shapes, "run": run, "tmp": tmp_path}
+    return lambda command: command.format(**places).replace("@", str(tmp_path / "mine")).split()
+
+
+@pytest.mark.parametrize("command", WRITERS_OF_FILES)
+def test_a_command_replaces_only_its_own_unchanged_file(segacil, refused, words, command):
+    arguments = words(command)
+    (path := Path(arguments[-1])).write_text("the user's")
+    refused("is no earlier output", *arguments)
+    path.unlink()
+    for _ in range(2):
+        assert segacil(*arguments).returncode == 0
+    path.write_bytes(path.read_bytes() + b" ")
+    refused("has been changed", *arguments)
+    if path.suffix != ".safetensors":  # which is damaged now, and so no export at all
+        refused("is no earlier output", *arguments[:-1], path.rename(path.with_stem("copy")))
+    assert not litter(path.parent)
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("demo --no-learn --out @", "mine/shapes/class_names.txt"),
+        ("demo --no-learn --out @", "mine/shapes/JPEGImages/val_0001.jpg"),
+        ("run --data {shapes} --task 3-2 --encoder dinov2_small --out @", "mine/miou.png"),
+        ("run --data {shapes} --task 3-2 --encoder dinov2_small --out @", "mine/examples.png"),
+        ("predict {model} {street}/images --out @", "mine/overlays"),
+        ("predict {model} {street}/images --confidence --out @", "mine/confidence/3.png"),
+    ],
+)
+def test_a_users_file_in_a_commands_folder_stays(refused, words, tmp_path, command, name):
+    (path := tmp_path / name).parent.mkdir(parents=True)
+    path.write_text("the user's")
+    refused(str(path), *words(command))
+
+
+def test_a_sheet_does_not_take_the_place_of_a_mask(segacil, words, tmp_path):
+    segacil(*words("predict {model} {street}/images --out @"))
+    before = (tmp_path / "mine/0.png").read_bytes()
+    assert "is a prediction" in segacil(*words("check {street} --sheet @/0.png")).stderr
+    assert (tmp_path / "mine/0.png").read_bytes() == before
+
+
+@pytest.mark.parametrize("kill", [False, True])
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_step_file_is_there_only_if_its_step_is(
+    segacil, model, scooters, tmp_path, monkeypatch, kill, saved
 ):
-    arguments = "predict", model, street / "images/0.png", "--out", tmp_path / "out"
-    segacil(*arguments)
-    picture, texts = Image.open(path := tmp_path / "out/0.png"), PngImagePlugin.PngInfo()
-    texts.add_text("comment", "segacil predict")
-    picture.paste(2, (0, 0, 30 * edited, 30))
-    picture.save(path, pnginfo=texts)
-    assert segacil(*arguments).returncode == edited
-    assert np.array_equal(Image.open(path), picture)
+    step, save = tmp_path / "step", model_file.save_solved
+    arguments = "learn", model, "--data", scooters, "--step-out", step
+
+    def fail(*arguments):
+        if saved:
+            save(*arguments)
+        raise OSError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "save_solved", fail)
+        if kill:  # nothing cleans up
+            patch.setattr("segacil_ext.workflows.learn._settle_step", lambda *_: None)
+        assert segacil(*arguments).returncode == 1
+    assert step.exists() == (saved and not kill)
+    assert segacil(*arguments).returncode == saved
+    assert segacil("subtract", model, step, "--out", model).returncode == 0
+    assert not litter(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 
-from segacil_ext.encoders.cache import FeatureCache
+from segacil_ext.encoders.cache import FeatureCache, folder_or
 from tests.support import Patches, encoded_alone
 
 ENTRY = 12 * 16 * 16 * 4 + 1024  # bytes
@@ -70,3 +70,14 @@ def test_a_folder_that_cannot_be_written_only_warns(images, tmp_path):
     (tmp_path / "file").touch()
     with pytest.warns(UserWarning, match="Results are unaffected"):
         assert encoded(Patches(), tmp_path / "file/cache", images) == 6
+
+
+def test_features_in_the_users_cache_folder_go_and_other_files_stay(images, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    encoded(Patches(), old := tmp_path / "segacil_ext/features", images)
+    (old / "notes.features").touch()
+    monkeypatch.setenv("SEGACIL_CACHE_DIR", str(old))
+    assert (folder_or(tmp_path / "own"), len(list(old.iterdir()))) == (old, 7)
+    monkeypatch.delenv("SEGACIL_CACHE_DIR")
+    assert folder_or(tmp_path / "own") == tmp_path / "own"
+    assert [path.name for path in old.iterdir()] == ["notes.features"]

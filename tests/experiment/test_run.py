@@ -94,7 +94,7 @@ def test_the_cache_spares_the_encoder_and_changes_nothing(base, shapes, tmp_path
         ("off", False, range(40, 99)),
     ):
         calls.clear()
-        resources = Resources(device="cpu", cache=cache)
+        resources = Resources(device="cpu", cache=cache, cache_dir=tmp_path / "cache")
         results = run(shapes, tmp_path / name, resources=resources, encoder=str(base))
         assert len(calls) in counts
         assert scores(results) == scores(results_of(base))

@@ -125,6 +125,15 @@ def test_a_sketch_comes_first_only_where_the_full_picture_is_slow(
     assert (shown[0][1] == wanted).mean() > 0.9
 
 
+def test_the_features_stay_with_the_project(images, tmp_path, hub, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    with opened(images, encoder="dinov2_small") as workspace:
+        edit(workspace, "add", name="car")
+        stroke(workspace, 1, 40)
+        settled(workspace)
+    assert {path.parent for path in tmp_path.rglob("*.features")} == {images / "painted/cache"}
+
+
 @pytest.mark.parametrize("features", ["pixels", "cells"])
 def test_a_model_that_knows_the_images_counts_each_once(features, tmp_path, hub):
     old = folders.write(tmp_path / "old", ["car", "tree", "sign"])

@@ -7,11 +7,35 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from segacil_ext.data.classes import BACKGROUND, Colour
-from segacil_ext.workflows.fonts import legible
+from segacil_ext.data.palette import palette
+from segacil_ext.outputs.fonts import legible
+from segacil_ext.outputs.jobs import Job
+from segacil_ext.outputs.writer import Result, Slot, Window, Writer, save_picture
 
 _LONGEST_SIDE = 2048  # it is for looking at; the mask has the full size
 _NARROWEST = 240  # leaves a legend room
 _TINT = 140  # of 255
+
+
+class Overlays(Writer):
+    @classmethod
+    def slots(cls, job: Job) -> list[Slot]:
+        return list(map(_slot, job.slices))
+
+    def write(self, window: Window, result: Result) -> None:
+        self.paste("mask", window, result.mask)
+        self.paste("picture", window, result.picture)
+
+    def close(self) -> None:
+        names, colours, _ = self.staged.legend
+        picture, mask = map(Image.fromarray, (self.whole("picture", 3), self.whole("mask")))
+        mask.putpalette(palette(colours).tobytes())
+        overlay = draw_overlay(picture, mask, names, colours)
+        save_picture(overlay, self.staged.path(_slot(self.index)))
+
+
+def _slot(index: int | None) -> Slot:
+    return Slot("overlays/", ".jpg" if index is None else f"/{index + 1:04}.jpg")
 
 
 def draw_overlay(

@@ -1,0 +1,91 @@
+"""The images of one `predict`, and the names that they ask for."""
+
+import hashlib
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from segacil_ext.data import tiff
+from segacil_ext.data.images import find_images
+from segacil_ext.files.atomic import real_path
+from segacil_ext.files.mark import is_marked
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    image: Path
+    name: str  # in tables
+    stem: str  # of its files
+    keys: list[str]  # one is the same while it has its place, and one while it has its contents
+    tiff: tiff.Header | None  # of a stack or a GeoTIFF
+    tiff_suffix: str
+
+    @property
+    def slices(self) -> Sequence[int | None]:
+        return range(len(self.tiff.slices)) if self.tiff and self.tiff.slices[1:] else [None]
+
+
+def named_images(sources: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
+    """Each image, with its name below the folder that was given."""
+    for source in sources:
+        images = find_images(source)
+        if not source.is_dir():
+            yield source, Path(source.name)
+        elif own := [image for image in images if not is_marked(image)]:
+            yield from ((image, image.relative_to(source)) for image in own)
+        else:
+            raise ValueError(f"there are no images in {source}")
+
+
+def make_jobs(images: Iterable[tuple[Path, Path]], out: Path) -> list[Job]:
+    found: dict[Path, tuple[Path, Path]] = {}
+    for image, name in images:
+        found.setdefault(real_path(image), (image, name))
+    names = [name for _, name in found.values()]
+    uses, root, jobs = Counter(names), real_path(out), []
+    for (real, (image, name)), stem in zip(found.items(), _distinct_stems(names), strict=True):
+        header = _special_header(image)
+        suffix = ".mask.tif" if header and real_path(out / f"{stem}.tif") == real else ".tif"
+        told = (name if uses[name] == 1 else image).as_posix()
+        jobs.append(Job(image, told, stem, _keys(real, root), header, suffix))
+    return jobs
+
+
+def folded(name: str) -> str:
+    """What some file systems take for one name."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _keys(image: Path, out: Path) -> list[str]:
+    """Hashed, since an output folder is handed on, and a path may name a patient."""
+    facts = [os.path.relpath(image, out)]
+    with suppress(OSError):
+        status = image.stat()
+        facts.append(f"{image.name} {status.st_ino} {status.st_size} {status.st_mtime_ns}")
+    return [hashlib.sha256(os.fsencode(fact)).hexdigest()[:16] for fact in facts]
+
+
+def _special_header(image: Path) -> tiff.Header | None:
+    with suppress(OSError, ValueError):  # its fault is told when it is read
+        if tiff.is_tiff(image) and ((found := tiff.header(image)).slices[1:] or found.geography):
+            return found
+    return None
+
+
+def _distinct_stems(names: Sequence[Path]) -> list[str]:
+    """A stem that two images share takes each one's suffix and, if need be, a number."""
+    stems = [os.path.splitext(name)[0] for name in names]  # noqa: PTH122
+    uses = Counter(map(folded, stems))
+    taken, distinct = set(uses), []
+    for name, stem in zip(names, stems, strict=True):
+        chosen, number = stem, 1
+        while uses[folded(stem)] > 1 and folded(chosen) in taken:
+            chosen = f"{stem}-{name.suffix[1:]}" + f"-{number}" * (number > 1)
+            number += 1
+        taken.add(folded(chosen))
+        distinct.append(chosen)
+    return distinct

@@ -1,0 +1,105 @@
+"""What a writer is given, and what it must do."""
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, PngImagePlugin
+
+from segacil_ext.data.classes import Colour
+from segacil_ext.files.atomic import write_file
+from segacil_ext.files.mark import MARK
+from segacil_ext.outputs.jobs import Job
+
+Bytes = NDArray[np.uint8]
+Size = tuple[int, int]
+Window = tuple[slice, slice]
+Row = dict[str, str]
+
+
+class Result(NamedTuple):
+    """Of one window."""
+
+    mask: Bytes  # (h, w) class ids
+    confidence: Bytes | None  # (h, w), if a writer needs it
+    picture: Bytes  # (h, w, 3), as the encoder sees it
+
+
+class Legend(NamedTuple):
+    """What a mask's ids and pixels stand for."""
+
+    names: Sequence[str]
+    colours: Sequence[Colour]
+    pixel_size: float | None = None
+
+
+class Slot(NamedTuple):
+    """A file's name, but for the image's stem."""
+
+    before: str
+    after: str
+
+    def name(self, stem: str) -> str:
+        return self.before + stem + self.after
+
+
+@dataclass
+class Staged:
+    """What has been made of one file's slices so far. Each may be on a thread of its own."""
+
+    job: Job
+    legend: Legend
+    folder: Path
+    # By the table's name or the stack's slot, and then by slice.
+    rows: dict[str, dict[int | None, list[Row]]] = field(default_factory=dict)
+    stacks: dict[Slot, dict[int | None, Bytes]] = field(default_factory=dict)
+
+    def path(self, slot: Slot) -> Path:
+        return self.folder / slot.name(self.job.stem)
+
+
+class Writer(ABC):
+    """One output of one image, or of one slice. Windows come in any order, and do not overlap."""
+
+    def __init__(self, staged: Staged, index: int | None, size: Size) -> None:
+        self.staged, self.index, self.size = staged, index, size
+        self._wholes: dict[str, Bytes] = {}
+
+    @classmethod
+    def slots(cls, job: Job) -> list[Slot]:
+        """All the files that it writes for the job."""
+        return []
+
+    @abstractmethod
+    def write(self, window: Window, result: Result) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def paste(self, layer: str, window: Window, values: Bytes) -> None:
+        """For a format that is written whole. One window that covers the image is not copied."""
+        if values.shape[:2] == self.size:
+            self._wholes[layer] = values
+        else:
+            self.whole(layer, *values.shape[2:])[window] = values
+
+    def whole(self, layer: str, *bands: int) -> Bytes:
+        if layer not in self._wholes:
+            self._wholes[layer] = np.zeros((*self.size, *bands), np.uint8)
+        return self._wholes[layer]
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    """As a PNG or a JPEG, by its suffix, and with the mark."""
+    file, texts = io.BytesIO(), PngImagePlugin.PngInfo()
+    if path.suffix.lower() == ".png":
+        texts.add_text("comment", MARK)
+        picture.save(file, "PNG", pnginfo=texts)
+    else:
+        picture.save(file, "JPEG", quality=90, comment=MARK)
+    write_file(path, file.getvalue(), durable=False)
