@@ -44,7 +44,7 @@ def is_tiff(path: Path) -> bool:
 
 
 def header(path: Path) -> Header:
-    return _header(*_version(path))
+    return _header(*_edition(path))
 
 
 def read_picture(path: Path, index: int | None) -> Picture:
@@ -74,7 +74,7 @@ def read_mask(path: Path, index: int | None) -> tuple[NDArray[Any], list[Colour]
     return np.dstack([values[..., [0, 0, 0] if bands == 2 else [0, 1, 2]], alpha]), []
 
 
-def _version(path: Path) -> tuple[Path, int, int, int]:
+def _edition(path: Path) -> tuple[Path, int, int, int]:
     status = path.stat()
     return path.absolute(), status.st_mtime_ns, status.st_ctime_ns, status.st_size
 
@@ -163,7 +163,7 @@ def _parsed(_thread: int, path: Path, *_: int) -> Any:
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
-        with _parsed(threading.get_ident(), *_version(path)) as file:
+        with _parsed(threading.get_ident(), *_edition(path)) as file:
             file.filehandle.open()
             yield file
     except (

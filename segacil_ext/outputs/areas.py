@@ -1,7 +1,6 @@
 """How much of each image each class covers."""
 
-from collections import Counter
-
+import numpy as np
 from PIL import Image
 
 from segacil_ext.files.spreadsheets import as_text
@@ -13,15 +12,14 @@ TABLE = "areas"
 class Areas(Writer):
     def __init__(self, staged: Staged, index: int | None, size: Size) -> None:
         super().__init__(staged, index, size)
-        self._pixels = Counter[int]()
+        self._pixels = np.zeros(256, np.int64)
 
     def write(self, window: Window, result: Result) -> None:
-        self._pixels.update(dict(enumerate(Image.fromarray(result.mask).histogram())))
+        self._pixels += Image.fromarray(result.mask).histogram()
 
     def close(self) -> None:
-        legend, total, rows = self.staged.legend, self._pixels.total() or 1, []
-        for label, name in enumerate(legend.names):
-            own = self._pixels[label]
+        legend, total, rows = self.staged.legend, int(self._pixels.sum()) or 1, []
+        for name, own in zip(legend.names, self._pixels.tolist(), strict=False):
             row = {"class": as_text(name), "pixels": str(own), "fraction": f"{own / total:.10g}"}
             area = f"{own * legend.pixel_size**2:.12g}" if legend.pixel_size else ""
             rows.append(row | {"area": area})

@@ -107,7 +107,7 @@ class OutputFolder:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        with FileLock(self.root / ".segacil.lock"):
+        with FileLock(self.root / ".segacil.lock", mode=0o666):  # colleagues share folders
             is_listed = (self.root / FILE).exists()
             self.manifest = (Manifest.read if is_listed else earlier.manifest_of)(self.root)
             self._finish()

@@ -5,11 +5,9 @@ import io
 import numpy as np
 from PIL import Image
 
-from segacil_ext.data.palette import palette
-from segacil_ext.files.atomic import write_file
 from segacil_ext.files.mark import MARK
 from segacil_ext.outputs.jobs import Job
-from segacil_ext.outputs.writer import Bytes, Result, Slot, Window, Writer, save_picture
+from segacil_ext.outputs.writer import Bytes, Result, Slot, Window, Writer, save, save_picture
 
 
 class Masks(Writer):
@@ -28,7 +26,7 @@ class Masks(Writer):
             (self._save_png if slot.after == ".png" else self._add_to_tiff)(slot)
 
     def colours(self) -> Bytes | None:
-        return palette(self.staged.legend.colours)
+        return self.staged.legend.palette
 
     def _save_png(self, slot: Slot) -> None:
         picture = Image.fromarray(self.whole("map"))
@@ -58,4 +56,4 @@ class Masks(Writer):
             metadata={"axes": "".join(job.tiff.axes) + "YX"},
             extratags=job.tiff.geography,
         )
-        write_file(self.staged.path(slot), file.getvalue(), durable=False)
+        save(self.staged.path(slot), file.getvalue())

@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from segacil_ext.data.classes import BACKGROUND, Colour
-from segacil_ext.data.palette import palette
 from segacil_ext.outputs.fonts import legible
 from segacil_ext.outputs.jobs import Job
 from segacil_ext.outputs.writer import Result, Slot, Window, Writer, save_picture
@@ -27,10 +26,10 @@ class Overlays(Writer):
         self.paste("picture", window, result.picture)
 
     def close(self) -> None:
-        names, colours, _ = self.staged.legend
+        legend = self.staged.legend
         picture, mask = map(Image.fromarray, (self.whole("picture", 3), self.whole("mask")))
-        mask.putpalette(palette(colours).tobytes())
-        overlay = draw_overlay(picture, mask, names, colours)
+        mask.putpalette(legend.palette.tobytes())
+        overlay = draw_overlay(picture, mask, legend.names, legend.colours)
         save_picture(overlay, self.staged.path(_slot(self.index)))
 
 

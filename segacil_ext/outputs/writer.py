@@ -4,6 +4,7 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
 from segacil_ext.data.classes import Colour
-from segacil_ext.files.atomic import write_file
+from segacil_ext.data.palette import palette
 from segacil_ext.files.mark import MARK
 from segacil_ext.outputs.jobs import Job
 
@@ -30,12 +31,17 @@ class Result(NamedTuple):
     picture: Bytes  # (h, w, 3), as the encoder sees it
 
 
-class Legend(NamedTuple):
+@dataclass(frozen=True)
+class Legend:
     """What a mask's ids and pixels stand for."""
 
     names: Sequence[str]
     colours: Sequence[Colour]
     pixel_size: float | None = None
+
+    @cached_property
+    def palette(self) -> Bytes:
+        return palette(self.colours)
 
 
 class Slot(NamedTuple):
@@ -94,6 +100,15 @@ class Writer(ABC):
         return self._wholes[layer]
 
 
+def save(path: Path, data: bytes) -> None:
+    """Into the staging folder, which nobody reads, so it need not be atomic."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        raise type(error)(f"cannot write {path.name}: {error.strerror}") from error
+
+
 def save_picture(picture: Image.Image, path: Path) -> None:
     """As a PNG or a JPEG, by its suffix, and with the mark."""
     file, texts = io.BytesIO(), PngImagePlugin.PngInfo()
@@ -102,4 +117,4 @@ def save_picture(picture: Image.Image, path: Path) -> None:
         picture.save(file, "PNG", pnginfo=texts)
     else:
         picture.save(file, "JPEG", quality=90, comment=MARK)
-    write_file(path, file.getvalue(), durable=False)
+    save(path, file.getvalue())

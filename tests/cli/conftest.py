@@ -27,7 +27,9 @@ def refused(segacil, tmp_path):
     """Expects a command to fail with this message, and to leave every file as it was."""
 
     def files():
-        found = (path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".lock")
+        found = (
+            path for path in tmp_path.rglob("*") if path.is_file() and ".lock" not in path.name
+        )
         return {path: path.read_bytes() for path in found}
 
     def run(message, *arguments):

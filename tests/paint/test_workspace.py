@@ -184,7 +184,7 @@ def test_every_layout_comes_with_its_labels(tmp_path):
     for case in sorted(shared("cases").glob("*/data")):
         try:
             survey = sx.open_folder(case, "train").survey()
-        except ValueError:
+        except (ValueError, FileNotFoundError):  # `learn` refuses it
             continue
         with opened(case, labels=tmp_path / case.parent.name) as workspace:
             state = until(workspace, lambda state: not state["unread"])
