@@ -2,20 +2,15 @@ import pytest
 
 from segacil_ext.ops import cpu
 from segacil_ext.ops.instruction_sets import FLAGS
-from tests.ops.emulation.builds import Builds
+from tests.ops.emulation import builds
 from tests.ops.emulation.module import Emulated
 
 # The portable kernels are run on Arm as well, where `char` is unsigned and the vectors are NEON's.
 KERNELS = [*FLAGS["x86_64"], *FLAGS["aarch64"], "portable", "portable on Arm"]
 
 
-@pytest.fixture(scope="session")
-def builds(tmp_path_factory):
-    return Builds(tmp_path_factory.mktemp("kernels"))
-
-
 @pytest.fixture(scope="module", params=KERNELS)
-def runner(request, builds):
+def runner(request):
     """The name of some kernels and, unless this processor has them, their emulation."""
     name = request.param.split()[0]
     if request.param in cpu.INSTRUCTION_SETS:

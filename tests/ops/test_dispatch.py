@@ -14,7 +14,8 @@ from segacil_ext import ops
 from segacil_ext.head.projection import sum_dtype
 from segacil_ext.ops import cpu
 from segacil_ext.ops.instruction_sets import FLAGS
-from tests.ops.emulation.builds import SOURCES, output, qemu
+from tests.built import output
+from tests.ops.emulation.builds import SOURCES, on_arm, qemu
 from tests.support import fitted, rows, threads
 
 on_x86_linux = pytest.mark.skipif(
@@ -64,8 +65,8 @@ def test_the_built_module_runs_on_older_x86_processors(processor, names):
 @pytest.mark.parametrize(
     ("processor", "names"), [("cortex-a53", ["portable"]), ("neoverse-n1", ["dotprod", "portable"])]
 )
-def test_arm_processors_get_the_kernels_that_they_have(builds, processor, names):
-    assert output(*builds.on_arm(processor)).split() == names
+def test_arm_processors_get_the_kernels_that_they_have(processor, names):
+    assert output(*on_arm(processor)).split() == names
 
 
 @pytest.mark.parametrize("name", cpu.INSTRUCTION_SETS)

@@ -5,12 +5,13 @@ import shlex
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from segacil_ext.ops.instruction_sets import FLAGS
+from tests.built import built
 from tests.support import ROOT
 
 HERE = Path(__file__).parent
@@ -35,56 +36,38 @@ def qemu(architecture, processor):
     return [f"qemu-{architecture}", "-cpu", processor]
 
 
-def output(*command):
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, f"{shlex.join(map(str, command))}\n{result.stderr}"
-    return result.stdout
+def on_arm(processor):
+    """The command that runs the Arm build on one of qemu's processors."""
+    return [*qemu("aarch64", processor), _arm()]
 
 
-class Builds:
-    """Each program is built when it is first wanted."""
+@cache
+def through_simde(name):
+    """The command that runs one x86 set of kernels on any processor."""
+    probe = [*HOST, "-E", "-include", "simde/x86/avx512/dpbusd.h", "-xc++", os.devnull]
+    require(not subprocess.run(probe, capture_output=True).returncode, "libsimde-dev")
+    flags = ["-O2", "-Wno-psabi", "-DSEGACIL_EMULATED", f"-I{HERE / 'simde'}"]
+    flags += [f'-DNAME="{name}"', f"-DKERNELS={TABLES[name]}"]
+    sources = SOURCES / f"isa_{name}.cpp", HERE / "simde/only.cpp"
+    objects = _compile("host", HOST, {source: ["-O1"] for source in COMMON})
+    objects += _compile(name, HOST, dict.fromkeys(sources, flags))
+    return [built(f"{name}/driver", *HOST, *objects)]
 
-    def __init__(self, folder):
-        self._folder = folder
 
-    def on_arm(self, processor):
-        """The command that runs the Arm build on one of qemu's processors."""
-        return [*qemu("aarch64", processor), self._arm]
+@cache
+def _arm():
+    require(shutil.which(ARM), "g++-aarch64-linux-gnu")
+    sets = {**FLAGS["aarch64"], "portable": []}
+    sources = {SOURCES / f"isa_{name}.cpp": ["-O3", *own] for name, own in sets.items()}
+    sources[SOURCES / "dispatch.cpp"] = [f"-DSEGACIL_HAS_{name.upper()}" for name in sets]
+    objects = _compile("arm", [ARM], sources | {source: ["-O2"] for source in COMMON})
+    return built("arm/driver", ARM, "-static", *objects)
 
-    def through_simde(self, name):
-        """The command that runs one x86 set of kernels on any processor."""
-        if not (self._folder / name).exists():
-            self._build_simde(name)
-        return [self._folder / name]
 
-    def _build_simde(self, name):
-        probe = [*HOST, "-E", "-include", "simde/x86/avx512/dpbusd.h", "-xc++", os.devnull]
-        require(not subprocess.run(probe, capture_output=True).returncode, "libsimde-dev")
-        flags = ["-O2", "-Wno-psabi", "-DSEGACIL_EMULATED", f"-I{HERE / 'simde'}"]
-        flags += [f'-DNAME="{name}"', f"-DKERNELS={TABLES[name]}"]
-        sources = SOURCES / f"isa_{name}.cpp", HERE / "simde/only.cpp"
-        objects = self._compile(name, HOST, dict.fromkeys(sources, flags))
-        output(*HOST, *self._host_objects, *objects, "-o", self._folder / name)
+def _compile(folder, compiler, sources):
+    def one(source):
+        command = *compiler, *OPTIONS, *sources[source], "-c", source
+        return built(f"{folder}/{source.stem}.o", *command, headers=[SOURCES, HERE / "simde"])
 
-    @cached_property
-    def _host_objects(self):
-        return self._compile("host", HOST, {source: ["-O1"] for source in COMMON})
-
-    @cached_property
-    def _arm(self):
-        require(shutil.which(ARM), "g++-aarch64-linux-gnu")
-        sets = {**FLAGS["aarch64"], "portable": []}
-        sources = {SOURCES / f"isa_{name}.cpp": ["-O3", *own] for name, own in sets.items()}
-        sources[SOURCES / "dispatch.cpp"] = [f"-DSEGACIL_HAS_{name.upper()}" for name in sets]
-        objects = self._compile("arm", [ARM], sources | {source: ["-O2"] for source in COMMON})
-        output(ARM, "-static", *objects, "-o", self._folder / "arm")
-        return self._folder / "arm"
-
-    def _compile(self, prefix, compiler, sources):
-        def one(source):
-            target = self._folder / f"{prefix}_{source.stem}.o"
-            output(*compiler, *OPTIONS, *sources[source], "-c", source, "-o", target)
-            return target
-
-        with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or os.cpu_count())) as pool:
-            return list(pool.map(one, sources))
+    with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or os.cpu_count())) as pool:
+        return list(pool.map(one, sources))
