@@ -1,6 +1,7 @@
 # Each target sets up what it needs in $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= auto
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 CUDA_TOOLS := $(VENV)/.cuda-tools
@@ -16,7 +17,7 @@ demo: $(INSTALLED)
 	$(BIN)/segacil demo
 
 test: programs lint docs $(CUDA_TOOLS)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(WORKERS) --maxprocesses 8 --dist worksteal
 
 lint: $(INSTALLED) $(PAGE_TOOLS)
 	$(BIN)/ruff check .
