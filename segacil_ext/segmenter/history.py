@@ -54,6 +54,7 @@ class History:
 
     def seal(self, head: Head) -> None:
         """The steps now account for this head."""
+        self._edit(_discreet)
         self._seal = _checksum(head)
 
     def check(self, head: Head) -> None:
@@ -98,7 +99,8 @@ class History:
             self._edit(without)
 
     def drop_ledger(self) -> None:
-        self._edit(lambda step: replace(step, keeping="none", entries=[], removed=[]))
+        """For a model that is handed out: nothing is left that tells of anyone's files."""
+        self._edit(lambda step: replace(_anonymous(step), keeping="none", entries=[], removed=[]))
 
     def rename(self, changes: Mapping[str, str | None]) -> None:
         """All at once. A class that takes another's name joins it, and None is background."""
@@ -117,6 +119,19 @@ class History:
 
     def _edit(self, change: Callable[[StepRecord], StepRecord]) -> None:
         self.steps = [change(step) for step in self.steps]
+
+
+def _discreet(step: StepRecord) -> StepRecord:
+    """A step names its folder only while the model holds some image of it."""
+    if step.entries and not any(step.entries):
+        return _anonymous(step)
+    if not step.images and "data" in step.notes:
+        return replace(step, notes={n: note for n, note in step.notes.items() if n != "data"})
+    return step
+
+
+def _anonymous(step: StepRecord) -> StepRecord:
+    return replace(step, notes={name: note for name, note in step.notes.items() if name == "time"})
 
 
 def _checksum(head: Head) -> int:

@@ -387,9 +387,10 @@ class Segmenter(Learner):
     def _refuse_repeat(self, digest: str) -> None:
         for number, step in enumerate(self.history.steps, 1):
             if step.notes.get("data_sha256") == digest and self.history.still_counts(step):
+                source = f" (from {step.notes['data']})" if "data" in step.notes else ""
                 message = (
-                    f"these images and masks were already learned, in step {number} (from "
-                    f"{step.notes['data']}); learn them again to count them twice, or replace them"
+                    f"these images and masks were already learned, in step {number}{source}; "
+                    "learn them again to count them twice, or replace them"
                 )
                 raise about(ValueError(message), "again", "replace")
 
