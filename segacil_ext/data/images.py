@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageFile
 from segacil_ext.data import tiff
 from segacil_ext.data.picture import Picture, check_limits, upright, valid_turn
 from segacil_ext.files.atomic import real_path
+from segacil_ext.files.mark import is_marked
 from segacil_ext.settings import MAX_PIXELS
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"})
@@ -46,7 +47,7 @@ def find_images(source: Path) -> list[Path]:
     """The image itself, or all those below a folder."""
     if not real_path(source).exists():
         raise FileNotFoundError(f"there is no image or folder {source}")
-    images = list(filter(is_picture, visible_files(source))) if source.is_dir() else [source]
+    images = list(filter(is_image, visible_files(source))) if source.is_dir() else [source]
     if not images:
         raise ValueError(f"there are no images in {source}")
     return images
@@ -54,6 +55,11 @@ def find_images(source: Path) -> list[Path]:
 
 def is_picture(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
+
+
+def is_image(path: Path) -> bool:
+    """A picture that no command has drawn. One that has may still serve as a mask."""
+    return is_picture(path) and not is_marked(path)
 
 
 def slices_of(path: Path) -> list[int | None]:

@@ -20,11 +20,6 @@ SHAPES = {
 }
 
 
-def draw_demo(out: Path) -> Path:
-    draw_shapes(root := out / "shapes", train=160, val=40, size=96)
-    return root
-
-
 def draw_shapes(root: Path, train: int, val: int, size: int, seed: int = 0) -> None:
     random = np.random.RandomState(seed)
     for folder in ("JPEGImages", "SegmentationClass", "ImageSets/Segmentation"):

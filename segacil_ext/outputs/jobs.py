@@ -12,7 +12,6 @@ from pathlib import Path
 from segacil_ext.data import tiff
 from segacil_ext.data.images import find_images
 from segacil_ext.files.atomic import real_path
-from segacil_ext.files.mark import is_marked
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +31,8 @@ class Job:
 def named_images(sources: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
     """Each image, with its name below the folder that was given."""
     for source in sources:
-        images = find_images(source)
-        if not source.is_dir():
-            yield source, Path(source.name)
-        elif own := [image for image in images if not is_marked(image)]:
-            yield from ((image, image.relative_to(source)) for image in own)
-        else:
-            raise ValueError(f"there are no images in {source}")
+        for image in find_images(source):
+            yield image, image.relative_to(source) if source.is_dir() else Path(image.name)
 
 
 def make_jobs(images: Iterable[tuple[Path, Path]], out: Path) -> list[Job]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from segacil_ext.data.classes import IGNORE_NAME, Line, from_lines, numbered
 from segacil_ext.data.dataset import Dataset
 from segacil_ext.data.findings import Findings
+from segacil_ext.data.images import is_image
 from segacil_ext.data.layouts.pairing import index, only
 from segacil_ext.data.layouts.splits import choose_split
 from segacil_ext.data.masks import read_masks
@@ -34,7 +35,7 @@ def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> 
         ending, classes = "labelIds", from_lines(lines, "Cityscapes' label ids")
     else:
         ending, classes = "labelTrainIds", numbered(_CLASSES.values(), "Cityscapes' train ids")
-    for stem, paths in index(images).items():
+    for stem, paths in index(images, is_image).items():
         with findings.collecting():
             if (own := f"{stem.removesuffix(_IMAGES)}{_MASKS}_{ending}") not in labels:
                 raise ValueError(f"the mask of {paths[0]} is missing; add {masks / own}.png")

@@ -14,7 +14,7 @@ from segacil_ext.data.class_lists import find_class_list
 from segacil_ext.data.classes import Classes
 from segacil_ext.data.dataset import Dataset, Labels, Sample
 from segacil_ext.data.findings import Findings
-from segacil_ext.data.images import is_picture, open_picture, visible_files
+from segacil_ext.data.images import is_image, open_picture, visible_files
 from segacil_ext.data.layouts.documents import (
     json_files,
     mentions,
@@ -51,7 +51,7 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
                 samples.append(_sample(source, document, partial(_draw, source, shapes, size)))
     if path.is_dir() and not findings.problems:
         used = {(real_path(s.image.parent), s.image.stem) for s in samples}
-        pictures = filter(is_picture, visible_files(path))
+        pictures = filter(is_image, visible_files(path))
         if rest := [p for p in pictures if (real_path(p.parent), p.stem) not in used]:
             findings.warnings.append(f"{len(rest)} images have no JSON and are left out: {rest[0]}")
     return Dataset(classes, samples, f"{len(samples)} images with labelme JSON in {path}")

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from segacil_ext.data.findings import Findings, UnlabelledError
-from segacil_ext.data.images import SUFFIXES, is_picture, visible_files
+from segacil_ext.data.images import SUFFIXES, is_image, is_picture, visible_files
 
 # What tools add to an image's stem, to name its mask.
 _MASK_ENDING = re.compile(
@@ -18,10 +18,10 @@ _LISTED_FILE = re.compile(rf"(.+?)({'|'.join(map(re.escape, sorted(SUFFIXES)))})
 Index = dict[str, list[Path]]
 
 
-def index(folder: Path) -> Index:
+def index(folder: Path, wanted: Callable[[Path], bool] = is_picture) -> Index:
     """The pictures below `folder`, by their relative path less the suffix."""
     found = defaultdict(list)
-    for path in filter(is_picture, visible_files(folder)):
+    for path in filter(wanted, visible_files(folder)):
         found[_key(path.relative_to(folder).with_suffix("").as_posix())].append(path)
     return dict(found)
 
@@ -40,7 +40,7 @@ def pair(
     images: Path, masks: Sequence[Path], findings: Findings, lines: Iterable[str] | None = None
 ) -> Iterator[tuple[Path, Path]]:
     """Each image, or each of a list's `lines`, with its mask in the first folder that has it."""
-    pictures, labels = index(images), Index()
+    pictures, labels = index(images, is_image), Index()
     for folder in reversed(masks):
         labels |= _by_image(index(folder), pictures)
     stems = pictures if lines is None else dict.fromkeys(listed_stem(n, pictures) for n in lines)

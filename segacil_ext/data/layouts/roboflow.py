@@ -5,6 +5,7 @@ from pathlib import Path
 from segacil_ext.data.class_lists import find_class_list
 from segacil_ext.data.dataset import Dataset
 from segacil_ext.data.findings import Findings, UnlabelledError
+from segacil_ext.data.images import is_image, is_picture
 from segacil_ext.data.layouts.pairing import index, only
 from segacil_ext.data.layouts.splits import choose_split, split_folders
 from segacil_ext.data.masks import read_masks
@@ -17,11 +18,15 @@ def recognises(path: Path) -> bool:
     return any((folder / _LIST).is_file() for folder in (path, *split_folders(path)))
 
 
+def _is_image_or_mask(path: Path) -> bool:
+    return is_picture(path) if path.stem.endswith(_ENDING) else is_image(path)
+
+
 def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> Dataset:
     folder, own_split = choose_split(path, split)
     if (classes := find_class_list(folder, findings)) is None:
         raise FileNotFoundError(f"{folder / _LIST} is missing; export the split again")
-    pictures, pairs = index(folder), []
+    pictures, pairs = index(folder, _is_image_or_mask), []
     for stem, paths in pictures.items():
         with findings.collecting():
             if stem + _ENDING in pictures:
