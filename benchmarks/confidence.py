@@ -9,8 +9,8 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import segacil_ext as sx
-from segacil_ext.data.classes import VOID
-from segacil_ext.data.folder import as_folder
+from segacil_ext.labels.classes import VOID
+from segacil_ext.labels.folder import as_folder
 
 
 def outcomes(model, test):

@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from segacil_ext.data.folder import open_folder
     from segacil_ext.fit import StepReport, fit_step
     from segacil_ext.head import AnalyticHead
+    from segacil_ext.labels.folder import open_folder
     from segacil_ext.ops.devices import build_info
     from segacil_ext.segmenter import Draft, Segmenter, load_encoder
 
@@ -35,7 +35,7 @@ _HOMES = {
     "build_info": "ops.devices",
     "fit_step": "fit",
     "load_encoder": "segmenter",
-    "open_folder": "data.folder",
+    "open_folder": "labels.folder",
 }
 
 if not TYPE_CHECKING:

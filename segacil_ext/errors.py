@@ -1,5 +1,6 @@
 """The errors that Python has no class for, and what an error is about. It loads without torch."""
 
+import warnings
 from typing import TypeVar
 
 E = TypeVar("E", bound=BaseException)
@@ -13,6 +14,11 @@ def about(error: E, *settings: str) -> E:
     """Marks the settings that would mend `error`. The command line names their flags."""
     vars(error)["settings"] = settings
     return error
+
+
+def warn(message: str, *settings: str) -> None:
+    """A warning for the user, which is `about` those settings."""
+    warnings.warn(about(UserWarning(message), *settings), stacklevel=2)
 
 
 def settings_of(error: BaseException | str) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 V = TypeVar("V")
 
@@ -37,10 +37,8 @@ class Recent(Generic[V]):
                 total -= self._size(self._kept.popitem(last=False)[1])
         return value
 
-    def discard(self, key: Hashable) -> None:
+    def discard(self, unwanted: Callable[[Any], bool] = lambda _: True) -> None:
+        """The values with such keys."""
         with self._lock:
-            self._kept.pop(key, None)
-
-    def clear(self) -> None:
-        with self._lock:
-            self._kept.clear()
+            for key in list(filter(unwanted, self._kept)):
+                del self._kept[key]

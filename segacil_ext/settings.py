@@ -13,7 +13,7 @@ PRECISIONS = ("int8", "float64")
 ENCODER_PRECISIONS = ("int8", "bfloat16", "float32")
 SETTINGS = ("sequential", "disjoint", "overlap", "domain")
 FUTURE_CLASSES = ("ignore", "background")
-FEATURES = ("cells", "pixels")
+FEATURES = {"cells": None, "pixels": 1.0}  # the kinds of row, and the scale of each unless given
 NO_ENCODER = "none"
 
 MAX_PIXELS = 80_000_000  # of an image
@@ -92,10 +92,8 @@ class ModelSettings:
 
     def __post_init__(self) -> None:
         choice("features", self.features, FEATURES)
-        if self.scale is not None:
-            vars(self)["scale"] = real("scale", self.scale, _LARGEST_SCALE, positive=True)
-        elif self.features == "pixels":
-            vars(self)["scale"] = 1.0
+        if (scale := FEATURES[self.features] if self.scale is None else self.scale) is not None:
+            vars(self)["scale"] = real("scale", scale, _LARGEST_SCALE, positive=True)
         for name in ("pseudo_labels", "calibrate", "refine", "revisit", "ledger", "propagate"):
             if not isinstance(value := getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, not {value!r}")

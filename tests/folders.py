@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from segacil_ext.data.folder import check
+from segacil_ext.labels.folder import check
 from segacil_ext.progress import Progress
 from segacil_ext.settings import MaskSettings
 from segacil_ext.team import Team

@@ -11,6 +11,8 @@ from torch import nn
 
 import segacil_ext as sx
 from segacil_ext.encoders.running import encode
+from segacil_ext.features import recipe_type
+from segacil_ext.settings import ModelSettings
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -32,6 +34,10 @@ def fitted(*batches, width=70, method="auto", **settings):
     head = sx.AnalyticHead(batches[0][0].shape[1], width, **settings)
     sx.fit_step(head, batches, method=method)
     return head
+
+
+def row_size(encoder_features, features):
+    return recipe_type(ModelSettings(features=features)).size_of_row(encoder_features)
 
 
 def sums(head):

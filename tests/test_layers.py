@@ -3,6 +3,10 @@
 import ast
 import re
 from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
+
+import grimp
+import pytest
 
 from tests.support import ROOT
 
@@ -71,3 +75,29 @@ def test_only_the_command_line_names_flags():
         if isinstance(node, ast.Constant) and re.search(r"(?<![\w-])--[a-z]", str(node.value))
     ]
     assert named == []
+
+
+def test_no_import_circle_is_left_even_for_types_or_within_a_function():
+    graph = grimp.build_graph("segacil_ext", cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    assert len(list(TopologicalSorter(imports).static_order())) >= len(TREES)
+    imports["segacil_ext.head.base"].add("segacil_ext.head.analytic")
+    with pytest.raises(CycleError):
+        TopologicalSorter(imports).prepare()
+
+
+def asks_the_kind_of_row(node):
+    if isinstance(node, ast.ImportFrom):
+        return bool(re.search(r"\.features\.(whole|tiled|pixels)$", node.module))
+    compared = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
+    return any(re.match(r"[(\[{]?'(cells|pixels)'", ast.unparse(side)) for side in compared)
+
+
+def test_only_features_knows_the_kinds_of_row():
+    asking = {
+        path.parts[0]: node.lineno
+        for path, tree in TREES.items()
+        for node in ast.walk(tree)
+        if asks_the_kind_of_row(node)
+    }
+    assert asking.keys() == {"features"}

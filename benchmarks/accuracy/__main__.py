@@ -10,9 +10,9 @@ import typer
 from benchmarks.accuracy import few_images
 from benchmarks.accuracy.tables import TABLES, TRAINED, Row, Table
 from segacil_ext.cli.output import ConsoleProgress
-from segacil_ext.data.text import read_json
 from segacil_ext.experiment.folder import RunFolder
 from segacil_ext.experiment.run import Run
+from segacil_ext.labels.text import read_json
 from segacil_ext.settings import Resources, run_settings
 from segacil_ext.team import Team
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import segacil_ext as sx
 from segacil_ext.cli.output import ConsoleProgress
-from segacil_ext.data.classes import VOID
-from segacil_ext.data.dataset import Sample
-from segacil_ext.data.protocol import ProtocolStep, plan
 from segacil_ext.encoders.cache import FeatureCache
+from segacil_ext.experiment.protocol import ProtocolStep, plan
 from segacil_ext.experiment.splits import open_splits
-from segacil_ext.segmenter.metrics import Confusion
+from segacil_ext.labels.classes import VOID
+from segacil_ext.labels.dataset import Sample
+from segacil_ext.scoring.metrics import Confusion
 from segacil_ext.settings import Resources, RunSettings
 from segacil_ext.team import Team
 

@@ -14,8 +14,8 @@ import torch
 
 from benchmarks.fields.methods import METHODS, examples
 from segacil_ext.bench.machine import describe
-from segacil_ext.data.classes import VOID
-from segacil_ext.segmenter.metrics import Confusion
+from segacil_ext.labels.classes import VOID
+from segacil_ext.scoring.metrics import Confusion
 
 LARGE = 2048
 

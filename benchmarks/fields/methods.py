@@ -13,7 +13,9 @@ from torch import nn
 from torch.nn.functional import cross_entropy, interpolate
 
 import segacil_ext as sx
-from segacil_ext.data.classes import VOID
+from segacil_ext.features.view import Block
+from segacil_ext.labels.classes import VOID
+from segacil_ext.raster.raster import Raster
 
 MOST_PIXELS = 100_000  # that the trees learn from
 UNET_SECONDS = 120
@@ -57,8 +59,8 @@ def forest(folder):
 
 def boosting(folder):
     """As Convpaint does: gradient boosting on an encoder's features. These are our own rows."""
-    featuriser = sx.Segmenter(sx.load_encoder("dinov2_small", "auto"), features="pixels").featuriser
-    made = ((featuriser.rows([i], [p]).values.numpy(), y) for i, p, y in drawn(examples(folder)))
+    recipe = sx.Segmenter(sx.load_encoder("dinov2_small", "auto"), features="pixels").recipe
+    made = ((recipe.view(Raster(i)).rows(p).numpy(), y) for i, p, y in drawn(examples(folder)))
     trees = HistGradientBoostingClassifier(
         max_depth=5, max_bins=63, l2_regularization=1, early_stopping=False, random_state=0
     )
@@ -68,11 +70,10 @@ def boosting(folder):
         return torch.from_numpy(trees.predict_proba(rows.numpy()))
 
     def predict(image):
-        scene, mask = featuriser.scene(image), torch.empty(image.shape[1:], dtype=torch.uint8)
-        for part in scene.parts():
-            mask[part] = torch.from_numpy(trees.classes_)[
-                scene.block(part).scores(scores).argmax(0)
-            ]
+        mask = torch.empty(image.shape[1:], dtype=torch.uint8)
+        for part in recipe.view(Raster(image)).parts():
+            best = Block.scores(part.view.block(part.window), scores).argmax(0)
+            mask[part.window] = torch.from_numpy(trees.classes_)[best]
         return mask
 
     return predict

@@ -9,8 +9,8 @@ from segacil_ext.cli import options, output
 from segacil_ext.settings import MaskSettings
 
 if TYPE_CHECKING:
-    from segacil_ext.data.findings import Findings
-    from segacil_ext.data.survey import Survey
+    from segacil_ext.labels.findings import Findings
+    from segacil_ext.labels.survey import Survey
 
 
 def check(
@@ -29,7 +29,7 @@ def check(
     """List every problem of a folder, and the pixels of each class."""
     masks = MaskSettings(unlabelled, threshold, voc_colours)
 
-    from segacil_ext.data.folder import check_splits
+    from segacil_ext.labels.folder import check_splits
     from segacil_ext.workflows.advice import advise
     from segacil_ext.workflows.sheet import check_place, write_sheet
 
@@ -61,7 +61,7 @@ def check(
 
 
 def _show(survey: "Survey", findings: "Findings") -> None:
-    from segacil_ext.data.classes import VOID
+    from segacil_ext.labels.classes import VOID
 
     output.show(survey.dataset.description)
     names = {**dict(enumerate(survey.dataset.classes.names)), VOID: "(void)"}

@@ -7,7 +7,7 @@ import typer
 
 from segacil_ext.cli import options, output
 from segacil_ext.cli.scores import show_scores
-from segacil_ext.settings import LearnSettings, MaskSettings, real
+from segacil_ext.settings import HeadSettings, LearnSettings, MaskSettings, real
 
 _LARGEST_PIXEL = 1e100  # its square has to be finite
 
@@ -58,31 +58,9 @@ def learn(
     device: options.Device = None,
 ) -> None:
     """Teach MODEL the classes of a folder. The first step creates it."""
-    head = {
-        "width": width,
-        "gamma": gamma,
-        "precision": precision,
-        "balance": balance,
-        "seed": seed,
-    }
-    head = {name: value for name, value in head.items() if value is not None}
-    settings = LearnSettings(
-        encoder,
-        head,
-        max_pixels,
-        bool(revisit),
-        split,
-        again,
-        step_out,
-        encoder_precision or "auto",
-        replace,
-        ledger,
-        features,
-        scale,
-        MaskSettings(unlabelled, threshold, voc_colours),
-        options.image_settings(channels, levels, band_ranges),
-        min_pixels,
-    )
+    flags = options.given(locals())
+    head = options.among(flags, HeadSettings)
+    settings = LearnSettings(**options.among(flags, LearnSettings), head=head)
 
     from segacil_ext.workflows import devices
     from segacil_ext.workflows.learn import learn
@@ -164,7 +142,7 @@ def evaluate(
     device: options.Device = None,
 ) -> None:
     """Score MODEL on a labelled folder: each class, its confusions, and the worst images."""
-    from segacil_ext.data.folder import Folder
+    from segacil_ext.labels.folder import Folder
     from segacil_ext.workflows.devices import choose_device
     from segacil_ext.workflows.model_file import open_to_predict
 

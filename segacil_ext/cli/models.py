@@ -38,11 +38,8 @@ def info(
             [_step_row(number, step) for number, step in enumerate(steps, 1)],
             text=4,
         )
-        of_cells = described["settings"]["features"] == "cells"
         output.show(
-            "Pixels are counted on the encoder's grid"
-            if of_cells
-            else "Only the pixels that were picked to be learned are counted"
+            "Only the pixels that were learned are counted: each cell's centre, or a sample"
         )
     return None
 

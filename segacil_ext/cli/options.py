@@ -1,11 +1,18 @@
 """Flags that several commands share."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from segacil_ext.settings import HEAD_DEFAULTS, LEARN_ENCODER, HeadSettings, ImageSettings
+from segacil_ext.settings import (
+    HEAD_DEFAULTS,
+    LEARN_ENCODER,
+    HeadSettings,
+    ImageSettings,
+    MaskSettings,
+)
 
 HEAD, MACHINE, IMAGES, MASKS = "Head", "Machine", "Images", "Masks"
 
@@ -95,14 +102,24 @@ Propagate = Annotated[
 OtherBalance = Annotated[float | None, option("Options", "Use this balance, not the model's.")]
 
 
-def image_settings(
-    channels: tuple[int, int, int] | None, levels: tuple[float, float] | None, bands: str | None
-) -> ImageSettings:
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's flags that have a value, with "masks" and "images" for their groups."""
+    values = {name: value for name, value in flags.items() if value is not None}
+    images = values.get("channels"), values.get("levels"), _ranges(values.get("band_ranges"))
+    masks = MaskSettings(**among(values, MaskSettings))
+    return values | {"masks": masks, "images": ImageSettings(*images)}
+
+
+def among(values: dict[str, Any], settings: Any) -> dict[str, Any]:
+    """Those that this kind of settings has."""
+    return {field.name: values[field.name] for field in fields(settings) if field.name in values}
+
+
+def _ranges(bands: str | None) -> tuple[tuple[float, float], ...] | None:
     if bands is None:
-        return ImageSettings(channels, levels)
+        return None
     try:
         pairs = (part.split(":") for part in bands.split(","))
-        ranges = tuple((float(low), float(high)) for low, high in pairs)
+        return tuple((float(low), float(high)) for low, high in pairs)
     except ValueError:
         raise ValueError(f"--band-ranges takes LOW:HIGH,LOW:HIGH,..., not {bands!r}") from None
-    return ImageSettings(channels, levels, ranges)

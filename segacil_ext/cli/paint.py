@@ -10,7 +10,7 @@ import typer
 
 from segacil_ext.cli import options, output
 from segacil_ext.extras import require
-from segacil_ext.settings import MaskSettings, PaintSettings, integer
+from segacil_ext.settings import PaintSettings, integer
 
 if TYPE_CHECKING:
     from segacil_ext.paint.recipe import Recipe
@@ -42,10 +42,8 @@ def paint(
     device: options.Device = None,
 ) -> None:
     """Paint strokes on a folder's images in the browser, and see the masks follow."""
+    settings = PaintSettings(**options.among(options.given(locals()), PaintSettings))
     integer("the port", port or 0, 0, 65535)
-    masks = MaskSettings(unlabelled, threshold, voc_colours)
-    images = options.image_settings(channels, levels, band_ranges)
-    settings = PaintSettings(model, labels, encoder, encoder_precision, scale, masks, images)
     for package in ("starlette", "uvicorn", "pydantic", "scipy"):
         require(package, "paint", "painting")
 

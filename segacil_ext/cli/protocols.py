@@ -2,19 +2,17 @@
 
 import csv
 import re
-import warnings
 from collections.abc import Iterable
-from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from segacil_ext.cli import options, output
-from segacil_ext.cli.options import HEAD, MACHINE, option
+from segacil_ext.cli.options import HEAD, MACHINE, among, option
+from segacil_ext.errors import warn
 from segacil_ext.settings import (
     HeadSettings,
-    MaskSettings,
     ModelSettings,
     Order,
     Resources,
@@ -153,7 +151,7 @@ def run(
     ] = Resources.cache_size,
 ) -> None:
     """Run a class-incremental protocol and report mIoU step by step."""
-    given = {name: value for name, value in locals().items() if value is not None}
+    given = options.given(locals())
     readers = {
         "class_order": _order,
         "domain_order": _order,
@@ -161,12 +159,10 @@ def run(
         "fold": _fold,
     }
     given |= {name: readers[name](name, given[name]) for name in given.keys() & readers}
-    given["masks"] = MaskSettings(unlabelled, threshold, voc_colours)
-    given["images"] = options.image_settings(channels, levels, band_ranges)
-    training = _among(given, TrainingSettings)
-    head = _among(given, HeadSettings)
-    flags = _among(given, RunSettings) | _among(given, ModelSettings) | head | training
-    settings, resources = run_settings(recipe, **flags), Resources(**_among(given, Resources))
+    training = among(given, TrainingSettings)
+    head = among(given, HeadSettings)
+    flags = among(given, RunSettings) | among(given, ModelSettings) | head | training
+    settings, resources = run_settings(recipe, **flags), Resources(**among(given, Resources))
 
     from segacil_ext.experiment.run import Run
     from segacil_ext.workflows import devices
@@ -212,14 +208,8 @@ def demo(
     )
 
 
-def _among(given: dict[str, Any], settings: Any) -> dict[str, Any]:
-    return {field.name: given[field.name] for field in fields(settings) if field.name in given}
-
-
 def _warn_unused(reason: str, names: Iterable[str]) -> None:
-    warnings.warn(
-        f"{reason}, so these do nothing: {', '.join(map(output.flag, names))}", stacklevel=1
-    )
+    warn(f"{reason}, so these do nothing: {', '.join(map(output.flag, names))}")
 
 
 def _integers(name: str, text: str) -> tuple[int, ...]:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from segacil_ext.data.classes import VOID
-from segacil_ext.data.palette import palette
 from segacil_ext.files.atomic import write_file
+from segacil_ext.labels.classes import VOID
+from segacil_ext.labels.palette import palette
 
 # Each shape's corners and its typical colour.
 SHAPES = {

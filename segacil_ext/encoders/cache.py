@@ -4,7 +4,6 @@ import hashlib
 import os
 import shutil
 import time
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from torch import Tensor, nn
 from segacil_ext.encoders.base import Encoder, device_of
 from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.encoders.running import encode
+from segacil_ext.errors import warn
 from segacil_ext.files.atomic import remove_partial_files
 from segacil_ext.files.container import Contents, Format, raw_bytes
 from segacil_ext.ops.devices import moved
@@ -115,10 +115,7 @@ class FeatureCache:
 
     def _give_up(self, reason: str) -> None:
         self._writable = False
-        warnings.warn(
-            f"no more features are cached in {self._folder}: {reason}. Results are unaffected",
-            stacklevel=1,
-        )
+        warn(f"no more features are cached in {self._folder}: {reason}. Results are unaffected")
 
 
 def _arithmetic(encoder: nn.Module) -> str:

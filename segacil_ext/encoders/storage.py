@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import asdict, replace
-from typing import Any
 
 from torch import nn
 
@@ -11,8 +10,6 @@ from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.identity import is_published, mark_published
 from segacil_ext.encoders.spec import EncoderSpec
 from segacil_ext.files.container import Contents, Format, Tensors
-
-FORMAT = Format("encoder")
 
 _CUSTOM = "custom"
 
@@ -39,12 +36,9 @@ def from_contents(contents: Contents, template: nn.Module | None = None) -> nn.M
     if template is not None:
         raise ValueError(f"it has its own encoder, {settings['name']}; load it without one")
     published = settings.pop("published", False)
-    if contents.version == 1:
-        encoder = _from_version_1(**settings)
-    else:
-        encoder = sources.from_spec(
-            EncoderSpec.from_json(settings), published=published and not tensors
-        )
+    encoder = sources.from_spec(
+        EncoderSpec.from_json(settings), published=published and not tensors
+    )
     if tensors:
         _load_weights(encoder, tensors)
         if published:
@@ -53,14 +47,19 @@ def from_contents(contents: Contents, template: nn.Module | None = None) -> nn.M
     return encoder
 
 
-def _from_version_1(name: str, **arguments: Any) -> Encoder:
-    """It holds a DeepLab's arguments, or a DINOv2's revision and hash. Both were float32."""
+def to_version_2(contents: Contents) -> Contents:
+    """Version 1 held a DeepLab's arguments, or a DINOv2's revision and hash. Both were float32."""
+    arguments = dict(contents.settings)
+    if (name := arguments.pop("name")) == _CUSTOM:
+        return contents
     if name in deeplab.BACKBONES:
-        return sources.from_spec(deeplab.describe(name, **arguments), published=False)
+        return replace(contents, settings=asdict(deeplab.describe(name, **arguments)))
     pin = replace(sources.NAMED[name], **arguments)
-    encoder = sources.from_snapshot(name, sources.same_weights(pin))
-    encoder.spec = replace(encoder.spec, revision=pin.revision)
-    return encoder
+    spec = sources.from_snapshot(name, sources.same_weights(pin)).spec
+    return replace(contents, settings=asdict(spec) | {"revision": pin.revision, "published": True})
+
+
+FORMAT = Format("encoder", [to_version_2])
 
 
 def _weights(encoder: nn.Module) -> Tensors:

@@ -1,1 +1,1 @@
-"""The benchmark run: base training, the steps, and their reports."""
+"""Benchmark runs: their protocols, base training, scores and reports, and the demo."""

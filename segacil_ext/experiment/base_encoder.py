@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import torch
 
-from segacil_ext.data.dataset import Sample
-from segacil_ext.data.protocol import ProtocolStep
 from segacil_ext.encoders import storage
 from segacil_ext.encoders.backbone import load_backbone
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.deeplab import DeepLab, describe
 from segacil_ext.experiment.folder import RunFolder
+from segacil_ext.experiment.protocol import ProtocolStep
 from segacil_ext.experiment.training import Trainer
+from segacil_ext.labels.dataset import Sample
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import load_encoder
 from segacil_ext.settings import RunSettings

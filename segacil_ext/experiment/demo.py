@@ -9,6 +9,7 @@ from segacil_ext.experiment.demo_data import draw_demo
 from segacil_ext.experiment.folder import RunFolder
 from segacil_ext.experiment.results import Json
 from segacil_ext.experiment.run import Run
+from segacil_ext.head.analytic import exact
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter
 from segacil_ext.settings import Resources, run_settings
@@ -46,6 +47,6 @@ def run_demo(out: Path, progress: Progress) -> Comparison:
     settings = replace(_SETTINGS, task="joint", encoder=str(folders[0].encoder))
     joint = Run(data, folders[1].root, settings, resources, progress, Team()).execute()
 
-    a, b = (Segmenter.load(folder.model).head.exact() for folder in folders)
+    a, b = (exact(Segmenter.load(folder.model).head) for folder in folders)
     equal = torch.equal(a.gram, b.gram) and torch.equal(a.cross, b.cross)
     return Comparison(in_steps, joint, equal, float((a.solve() - b.solve()).abs().max()))

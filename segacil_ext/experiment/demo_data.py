@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from segacil_ext.data.images import visible_files
 from segacil_ext.data.shapes import draw_shapes
 from segacil_ext.outputs.folder import OutputFolder
+from segacil_ext.raster.images import visible_files
 
 
 def draw_demo(out: Path) -> Path:

@@ -8,11 +8,11 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Patch
 from torch import Tensor
 
-from segacil_ext.data.classes import VOID
-from segacil_ext.data.palette import palette
 from segacil_ext.experiment.curves import plot_curves, save_figure
 from segacil_ext.experiment.report import Spread
 from segacil_ext.experiment.results import Json
+from segacil_ext.labels.classes import VOID
+from segacil_ext.labels.palette import palette
 from segacil_ext.outputs.fonts import legible
 
 

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from segacil_ext.errors import about
 from segacil_ext.experiment.results import BEFORE_THEY_WERE_SETTINGS, FILE, Json
 from segacil_ext.files.atomic import write_file
-from segacil_ext.segmenter.storage import ENCODER_FILE, MODEL_FILE
+from segacil_ext.segmenter.record import ENCODER_FILE, MODEL_FILE
 
 
 class RunFolder:

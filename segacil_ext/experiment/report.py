@@ -1,7 +1,6 @@
 """Gathers runs into one row for each configuration."""
 
 import json
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+from segacil_ext.errors import warn
 from segacil_ext.experiment.results import Json, Result, read_result
 
 MEASURES = ("old", "new", "all", "average", "forgetting", "seconds", "model_mb")
@@ -46,16 +46,12 @@ def gather(sources: Sequence[Path]) -> list[Row]:
     groups: dict[str, dict[str, Result]] = defaultdict(dict)
     for result in map(read_result, sources):
         if not result.finished:
-            warnings.warn(
-                f"{result.path} is of a run that has not finished, and is left out", stacklevel=1
-            )
+            warn(f"{result.path} is of a run that has not finished, and is left out")
             continue
         repeat = _key([result.config.get(name) for name in _REPEATS])
         first = groups[_key(_identity(result.config))].setdefault(repeat, result)
         if first is not result:
-            warnings.warn(
-                f"{result.path} is the same run as {first.path}, and is left out", stacklevel=1
-            )
+            warn(f"{result.path} is the same run as {first.path}, and is left out")
     if not groups:
         raise ValueError("none of these runs has finished")
     runs = [list(group.values()) for group in groups.values()]
@@ -98,9 +94,7 @@ def _warn_if_not_comparable(runs: list[list[Result]]) -> None:
     if _differ(orders) and "data" not in reasons:
         reasons.append("order of learning")
     if reasons:
-        warnings.warn(
-            f"the rows are not comparable: they differ in {', '.join(reasons)}", stacklevel=1
-        )
+        warn(f"the rows are not comparable: they differ in {', '.join(reasons)}")
 
 
 def _differ(values: Iterable[object]) -> bool:

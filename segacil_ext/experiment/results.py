@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from segacil_ext.data.text import read_json
+from segacil_ext.labels.text import read_json
 
 Json = dict[str, Any]
 

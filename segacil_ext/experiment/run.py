@@ -2,7 +2,6 @@
 
 import os
 import time
-import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
@@ -10,29 +9,31 @@ from pathlib import Path
 
 from torch import Tensor
 
-from segacil_ext.data.dataset import Sample
-from segacil_ext.data.folder import own_part
-from segacil_ext.data.intake import Intake
-from segacil_ext.data.protocol import ProtocolStep
-from segacil_ext.data.transforms import centre_square
 from segacil_ext.encoders import cache, precision
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.deeplab import BACKBONES, FEATURES, DeepLab
 from segacil_ext.encoders.identity import fingerprint
+from segacil_ext.errors import warn
 from segacil_ext.experiment import base_encoder, figures
 from segacil_ext.experiment.folder import RunFolder
+from segacil_ext.experiment.protocol import ProtocolStep
 from segacil_ext.experiment.results import Json
 from segacil_ext.experiment.scoring import UNSCORED, score_step
 from segacil_ext.experiment.splits import domain_of, open_splits
 from segacil_ext.experiment.steps import plan_steps
-from segacil_ext.features import row_size
+from segacil_ext.experiment.transforms import centre_square
+from segacil_ext.features import recipe_type
 from segacil_ext.fit import fit_step
-from segacil_ext.head.base import Head
+from segacil_ext.labels.dataset import Sample
+from segacil_ext.labels.folder import own_part
 from segacil_ext.progress import Progress
+from segacil_ext.raster.intake import Intake
+from segacil_ext.raster.raster import Raster
+from segacil_ext.scoring.stages import require_propagation
+from segacil_ext.scoring.upsampling import Piece
 from segacil_ext.segmenter import Segmenter
-from segacil_ext.segmenter.decoder import require_propagation
-from segacil_ext.segmenter.heads import HEADS
-from segacil_ext.segmenter.storage import encoder_for
+from segacil_ext.segmenter.building import encoder_for, new_head, new_model
+from segacil_ext.segmenter.record import HEADS
 from segacil_ext.settings import Resources, RunSettings, choice
 from segacil_ext.team import Team
 from segacil_ext.workflows.devices import choose_device
@@ -65,11 +66,12 @@ class Run:
         self.given_encoder, self._precision = self._choose_encoder()
         require_propagation(self.given_encoder, settings.model)
         features = self.given_encoder.out_features if self.given_encoder else FEATURES
-        self._new_head(features).to(self._device)  # fail now if it cannot fit
+        head = settings.head, settings.head_kind
+        new_head(features, settings.model, *head).to(self._device)  # fail now if it cannot fit
 
         self._splits = splits = open_splits(data, settings, progress, team, download=download)
         self._train, self._val, self._names = splits.train, splits.val, splits.names
-        all_bands = settings.model.features == "pixels"
+        all_bands = recipe_type(settings.model).reads_all_bands
         self._intake = Intake().extended(self._train.levels(), settings.images, all_bands=all_bands)
         self._steps = plan_steps(settings, splits)
         if not self._samples(self._steps[0]):
@@ -136,10 +138,6 @@ class Run:
         size, sample = self._settings.image_size, sample.through(self._intake)
         return centre_square(*sample.read(), size) if size else sample.read()
 
-    def _new_head(self, encoder_features: int) -> Head:
-        size = row_size(encoder_features, self._settings.model.features)
-        return self.head_type.from_settings(size, self._settings.head)
-
     def _new_model(self) -> Segmenter:
         self._write_results(None)
         settings, base = self._settings, self._steps[0]
@@ -159,18 +157,16 @@ class Run:
             self._team,
         )
         if leaked := [name for name in encoder.trained_on if name not in classes]:
-            warnings.warn(
+            warn(
                 f"the encoder was trained on {', '.join(leaked)}, which this run's first step does "
-                "not have, so its scores are not those of the protocol",
-                stacklevel=1,
+                "not have, so its scores are not those of the protocol"
             )
         encoder.precision = self._precision
-        head = self._new_head(encoder.out_features)
         # The run itself scales the images where it is given a size.
         least = settings.min_pixels
         whole = max(encoder.preprocessing.max_pixels, settings.image_size**2, least or 0)
-        most, own = None if settings.model.scale else whole, asdict(settings.model)
-        model = Segmenter(encoder, head, self._names, **own, max_pixels=most, min_pixels=least)
+        most, head = None if settings.model.scale else whole, (settings.head, settings.head_kind)
+        model = new_model(encoder, settings.model, *head, self._names, most, least)
         model.adopt(self._intake)
         model.pseudo_labels &= base.hides_old_classes
         return model
@@ -199,7 +195,7 @@ class Run:
         seconds = time.perf_counter() - started
         counts = dict(enumerate(model.head.counts.tolist()))
         if empty := [self._names[c] for c in step.new if not counts.get(c)]:
-            warnings.warn(f"{label} had no training pixels of {', '.join(empty)}", stacklevel=1)
+            warn(f"{label} had no training pixels of {', '.join(empty)}")
 
         scores = self._evaluate(model, step, label) if scored else UNSCORED
         # The model carries the results, so that one rename commits both.
@@ -219,7 +215,8 @@ class Run:
     def _evaluate(self, model: Segmenter, step: ProtocolStep, label: str) -> Json:
         own = self._team.part(self._val.dataset.samples)
         pairs = self._progress.read(self._read, own, f"{label}: evaluating")
-        masks = ((truth, made.mask) for (_, truth), made in model.predict_each(pairs))
+        items = ((Raster(image), truth) for image, truth in pairs)
+        masks = ((truth, made) for made, truth in model.scorer().whole(items, Piece.best_classes))
         context = self._steps[0], self._names, self._settings, self._team
         return score_step(masks, step, *context, has_background=self._splits.has_background)
 

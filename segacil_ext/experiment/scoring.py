@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from segacil_ext.data.classes import BACKGROUND, VOID
-from segacil_ext.data.protocol import ProtocolStep
+from segacil_ext.experiment.protocol import ProtocolStep
 from segacil_ext.experiment.results import Json
-from segacil_ext.segmenter.metrics import Confusion
+from segacil_ext.labels.classes import BACKGROUND, VOID
+from segacil_ext.scoring.metrics import Confusion
 from segacil_ext.settings import RunSettings
 from segacil_ext.team import Team
 

@@ -8,20 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from segacil_ext.data.classes import (
+from segacil_ext.errors import about
+from segacil_ext.labels.classes import (
     BACKGROUND,
     VOID,
-    Classes,
     check_limit,
     ids_by_key,
     is_background,
     name_key,
 )
-from segacil_ext.data.dataset import Labels, Sample
-from segacil_ext.data.folder import open_checked
-from segacil_ext.data.layouts import voc
-from segacil_ext.data.survey import Reading, Survey
-from segacil_ext.errors import about
+from segacil_ext.labels.dataset import Labels, Sample
+from segacil_ext.labels.folder import Folder
+from segacil_ext.labels.layouts import voc
+from segacil_ext.labels.listing import Listing
+from segacil_ext.labels.survey import Reading, Survey
+from segacil_ext.labels.table import ClassTable
 from segacil_ext.progress import Progress
 from segacil_ext.settings import RunSettings
 from segacil_ext.team import Team
@@ -54,7 +55,7 @@ def open_splits(
         voc.download(path)
     team.share(None)
     try:
-        train = open_checked(path, "train", progress, team, settings.masks)
+        train = Folder(path, "train", progress, team, settings.masks).survey()
     except FileNotFoundError as error:
         if download or (path.exists() and any(path.glob("*/"))):
             raise
@@ -65,7 +66,7 @@ def open_splits(
         message = f"a run needs a train and a val split, and {path} has none"
         raise about(ValueError(message), "val", "fold")
     else:
-        val = open_checked(settings.val or path, "val", progress, team, settings.masks)
+        val = Folder(settings.val or path, "val", progress, team, settings.masks).survey()
     learned = {(sample.image.absolute(), sample.index) for sample in train.readings}
     if both := [s.image for s in val.readings if (s.image.absolute(), s.index) in learned]:
         raise ValueError(f"{both[0]} is in both the train and the val split; unlist it from one")
@@ -112,7 +113,7 @@ def _renumbered(survey: Survey, names: Sequence[str]) -> Survey:
         )
         for sample, own in survey.readings.items()
     }
-    return _with(survey, readings, Classes(classes.source, list(names)))
+    return _with(survey, readings, Listing(classes.source, ClassTable.of(names)))
 
 
 def _looked_up(table: Labels, sample: Sample, height: int, width: int) -> Labels:
@@ -120,7 +121,7 @@ def _looked_up(table: Labels, sample: Sample, height: int, width: int) -> Labels
 
 
 def _with(
-    survey: Survey, readings: dict[Sample, Reading], classes: Classes | None = None
+    survey: Survey, readings: dict[Sample, Reading], classes: Listing | None = None
 ) -> Survey:
     own = survey.dataset
     return Survey(replace(own, classes=classes or own.classes, samples=list(readings)), readings)

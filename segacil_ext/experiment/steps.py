@@ -1,10 +1,10 @@
 """From a run's settings and its data to its steps."""
 
-from segacil_ext.data import protocol
-from segacil_ext.data.classes import name_key
-from segacil_ext.data.protocol import ProtocolStep
 from segacil_ext.errors import about
+from segacil_ext.experiment import protocol
+from segacil_ext.experiment.protocol import ProtocolStep
 from segacil_ext.experiment.splits import Splits, domain_of
+from segacil_ext.labels.classes import name_key
 from segacil_ext.settings import RunSettings
 
 

@@ -13,13 +13,13 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 from torchvision.models.segmentation.deeplabv3 import ASPPPooling
 
-from segacil_ext.data.classes import VOID
-from segacil_ext.data.dataset import Sample
-from segacil_ext.data.protocol import ProtocolStep
-from segacil_ext.data.transforms import augment
 from segacil_ext.encoders.deeplab import DeepLab
 from segacil_ext.errors import about
+from segacil_ext.experiment.protocol import ProtocolStep
+from segacil_ext.experiment.transforms import augment
 from segacil_ext.files.container import Contents, Format
+from segacil_ext.labels.classes import VOID
+from segacil_ext.labels.dataset import Sample
 from segacil_ext.progress import Progress
 from segacil_ext.settings import TrainingSettings
 from segacil_ext.team import Team

@@ -1,18 +1,22 @@
 """A model as one ONNX graph, from an image of any size to its mask."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 
+import onnx
 import onnxruntime
 import torch
 from torch.nn.functional import interpolate
 
+from segacil_ext import __version__
 from segacil_ext.encoders.base import Encoder
-from segacil_ext.export.graph import build_graph
+from segacil_ext.export.assembly import Assembly
 from segacil_ext.files.atomic import write_file
+from segacil_ext.scoring.upsampling import Piece
 from segacil_ext.segmenter import Segmenter
-from segacil_ext.segmenter.upsampling import Piece
 
 # A score near a tie may fall the other way in another runtime's float32, but no more than that.
 _LEAST_AGREEMENT = 0.99
@@ -26,9 +30,7 @@ def export_onnx(model: Segmenter, path: Path) -> str:
     if intake.extras:
         raise ValueError("a model of more than three bands cannot be exported to ONNX")
     with _in_float32(model) as precision:
-        built = build_graph(model)
-        built.doc_string = "From a uint8 RGB image, (3, H, W), to its mask of class ids, (H, W)."
-        graph = built.SerializeToString()
+        graph = _graph(model).SerializeToString()
         agreement = _checked_agreement(model, graph)
     write_file(path, graph)
     other = f". The graph's encoder is float32, where the model's is {precision}"
@@ -40,6 +42,21 @@ def export_onnx(model: Segmenter, path: Path) -> str:
             + f", scaled from {intake.describe()}" * bool(intake.ranges)
         )
     return report + other * (precision != "float32")
+
+
+def _graph(model: Segmenter) -> onnx.ModelProto:
+    """The recipe's way to scores, through the scorer's stages."""
+    assembly, scorer = Assembly(model.encoder), model.scorer()
+    graph = assembly.finish(scorer.recipe.trace(assembly, scorer.head, scorer.traced_stages))
+    graph.producer_name, graph.producer_version = "segacil_ext", __version__
+    graph.doc_string = "From a uint8 RGB image, (3, H, W), to its mask of class ids, (H, W)."
+    about = {
+        "class_names": model.class_names,
+        "colours": model.colours,
+        "images": asdict(model.intake),
+    }
+    onnx.helper.set_model_props(graph, {name: json.dumps(value) for name, value in about.items()})
+    return graph
 
 
 @contextmanager
@@ -56,14 +73,14 @@ def _in_float32(model: Segmenter) -> Iterator[str]:
 
 def _checked_agreement(model: Segmenter, graph: bytes) -> float:
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-    generator, decoder = torch.Generator().manual_seed(0), model.decoder()
+    generator = torch.Generator().manual_seed(0)
     equal = pixels = 0
     for sides in _TEST_SIZES:
         size = [min(round(side / (model.scale or 1)), _LONGEST_TEST) for side in sides]
         blotches = torch.randint(256, (1, 3, 4, 5), generator=generator, dtype=torch.uint8)
         image = interpolate(blotches, size, mode="nearest")[0]
         mask, scores = map(torch.from_numpy, session.run(None, {"image": image.numpy()}))
-        (own,), scores = decoder.scores([image]), Piece.whole(scores, *size).upsampled()
+        (own,), scores = model(image[None]), Piece.whole(scores, *size).upsampled()
         equal += int((mask == own.argmax(0)).sum())
         pixels += mask.numel()
         # These images may be all background, so the scores have to agree as well.

@@ -1,73 +1,163 @@
-"""Joins parts into one ONNX graph. Torch exports some, and others are written in ONNX's text."""
+"""Joins parts into one ONNX graph. Torch traces all but the resizing, whose sizes it cannot."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
 
+import numpy as np
 import onnx
 import torch
-from onnx import compose, helper, parser
+from onnx import TensorProto, compose, helper, numpy_helper, parser
 from torch import Tensor, nn
 
+from segacil_ext.encoders.preprocessing import THINNEST, Preprocessing
 from segacil_ext.extras import quietly
+from segacil_ext.raster.windows import Size
 
 _OPSET = 18  # the first whose Resize can antialias
 _IR_VERSION = 10
 
-
-def exported(
-    module: nn.Module, *examples: Tensor, free: Sequence[Sequence[int]]
-) -> onnx.GraphProto:
-    """`free` are the dimensions of each input that may have any size."""
-    with quietly():
-        program = torch.onnx.export(
-            module.eval(),
-            examples,
-            dynamic_shapes=tuple(dict.fromkeys(dims, torch.export.Dim.AUTO) for dims in free),
-            opset_version=_OPSET,
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    graph: onnx.GraphProto = program.model_proto.graph
-    for node in graph.node:
-        del node.metadata_props[:]  # stack traces, with this machine's paths
-    # Torch gives sizes the same names in every part, and a runtime would take them to be equal.
-    del graph.value_info[:]
-    for value in (*graph.input, *graph.output):
-        value.type.tensor_type.ClearField("shape")
-    return graph
+_SIGNATURE = """
+segment (uint8[3, height, width] image)
+    => (int64[height, width] mask, float[classes, rows, columns] scores) {}
+"""
+_EXAMPLE = 230, 310  # no two sizes that may differ are the same
 
 
 class Assembly:
-    """A part is given the names of its inputs, and returns those of its outputs."""
+    """A `features.graph.Graph`. The functions that it traces may call `encoder`."""
 
-    def __init__(self, signature: str) -> None:
-        self._graph = parser.parse_graph(f"{signature} {{}}")
-        self._parts = 0
+    image = "image"
 
-    def call(self, part: onnx.GraphProto | str, *inputs: str) -> list[str]:
-        own = self._named(parser.parse_graph(part) if isinstance(part, str) else part)
-        self._connect(inputs, own.input)
-        self._graph.node.extend(own.node)
-        self._graph.initializer.extend(own.initializer)
-        return [value.name for value in own.output]
+    def __init__(self, encoder: nn.Module) -> None:
+        self._graph, self._encoder, self._numbers = parser.parse_graph(_SIGNATURE), encoder, count()
+        self._examples = {self.image: _blank((3, *_EXAMPLE), torch.uint8)}
 
-    def map(self, part: onnx.GraphProto, *inputs: str) -> str:
-        """Calls it on each slice along the first dimension in turn, and stacks the results."""
-        body = self._named(part)
-        stacked = f"{body.output[0].name}/stacked"
-        scan = helper.make_node("Scan", inputs, [stacked], body=body, num_scan_inputs=len(inputs))
-        self._graph.node.append(scan)
+    def seen(self, bounds: Preprocessing) -> str:
+        op, sides, multiple = self._op, self._sides(), float(bounds.multiple)
+        pixels = op("ReduceProd", sides, keepdims=0)
+        wanted = op("Clip", pixels, float(bounds.min_pixels), float(bounds.max_pixels))
+        scaled = op("Mul", sides, op("Sqrt", op("Div", wanted, pixels)))
+        cells = op("Div", op("Min", scaled, bounds.max_pixels / THINNEST), multiple)
+        size = [float(bounds.side)] * 2 if bounds.side else op("Mul", self._whole(cells), multiple)
+        floats = op("Div", op("Cast", self.image, to=TensorProto.FLOAT), np.float32(255))
+        seen = self._resized(floats, size)
+        self._examples[seen] = _blank((3, *bounds.size(*_EXAMPLE)), torch.float32)
+        return seen
+
+    def canvas(self, scale: float, example: Size) -> str:
+        """Pillow scales bytes across and then down, and rounds each time."""
+        op, levels = self._op, self.image
+        if scale != 1:
+            levels = op("Cast", levels, to=TensorProto.FLOAT)
+            for scales in ([1.0, scale], [scale, scale]):
+                resized = self._resized(levels, self._whole(op("Mul", self._sides(), scales)))
+                levels = op("Floor", op("Add", resized, np.float32(0.5001)))
+        canvas = op("Cast", levels, to=TensorProto.UINT8)
+        self._examples[canvas] = _blank((3, *example), torch.uint8)
+        return canvas
+
+    def call(
+        self, function: Callable[..., Any], *inputs: str, follows_sizes: bool = True
+    ) -> list[str]:
+        part, made = self._traced(function, [self._examples[n] for n in inputs], follows_sizes)
+        self._connect(inputs, part.input)
+        self._graph.node.extend(part.node)
+        self._graph.initializer.extend(part.initializer)
+        outputs = [value.name for value in part.output]
+        self._examples.update(zip(outputs, made, strict=True))
+        return outputs
+
+    def map(self, function: Callable[..., Any], *inputs: str, follows_sizes: bool = True) -> str:
+        examples = [self._examples[name] for name in inputs]
+        part, (one,) = self._traced(function, [stack[0] for stack in examples], follows_sizes)
+        stacked = self._op("Scan", *inputs, body=part, num_scan_inputs=len(inputs))
+        self._examples[stacked] = _blank((len(examples[0]), *one.shape), one.dtype)
         return stacked
 
-    def finish(self, *outputs: str) -> onnx.ModelProto:
-        self._connect(outputs, self._graph.output)
+    def finish(self, scores: str) -> onnx.ModelProto:
+        """With the mask that `Piece.best_classes` makes of those."""
+        op = self._op
+        shape = op("Concat", op("Shape", scores, end=1), op("Shape", self.image, start=1), axis=0)
+        mask = op("ArgMax", op("Resize", scores, "", "", shape, mode="linear"), axis=0, keepdims=0)
+        self._connect([mask, scores], self._graph.output)
         opsets = [helper.make_opsetid("", _OPSET)]
         return helper.make_model(self._graph, ir_version=_IR_VERSION, opset_imports=opsets)
 
-    def _named(self, part: onnx.GraphProto) -> onnx.GraphProto:
-        self._parts += 1
-        return compose.add_prefix_graph(part, f"{self._parts}/")
+    def _traced(
+        self, function: Callable[..., Any], examples: Sequence[Tensor], follows_sizes: bool
+    ) -> tuple[onnx.GraphProto, list[Tensor]]:
+        """With examples of its outputs."""
+        free = tuple(
+            dict.fromkeys(range(one.ndim * follows_sizes), torch.export.Dim.AUTO)
+            for one in examples
+        )
+        with quietly():
+            program = torch.onnx.export(
+                _Call(function, self._encoder).eval(),
+                tuple(examples),
+                dynamic_shapes=(free,),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+        assert program is not None
+        assert program.exported_program is not None
+        graph: onnx.GraphProto = program.model_proto.graph
+        for one in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+            del one.metadata_props[:]  # stack traces, with this machine's paths
+        # Torch gives sizes the same names in every part, and a runtime would take them to be equal.
+        del graph.value_info[:]
+        for value in (*graph.input, *graph.output):
+            value.type.tensor_type.ClearField("shape")
+        results = (
+            node.meta["val"] for node in program.exported_program.graph.output_node().args[0]
+        )
+        made = [_blank([int(side) for side in one.shape], one.dtype) for one in results]
+        return compose.add_prefix_graph(graph, f"{next(self._numbers)}/"), made
+
+    def _op(self, kind: str, *inputs: object, **attributes: Any) -> str:
+        """Adds one of ONNX's operators. An input that is no name becomes a constant."""
+        names = [
+            one
+            if isinstance(one, str)
+            else self._op("Constant", value=numpy_helper.from_array(np.asarray(one)))
+            for one in inputs
+        ]
+        name = f"{next(self._numbers)}/{kind}"
+        self._graph.node.append(helper.make_node(kind, names, [name], **attributes))
+        return name
+
+    def _sides(self) -> str:
+        return self._op("Cast", self._op("Shape", self.image, start=1), to=TensorProto.DOUBLE)
+
+    def _whole(self, sizes: str) -> str:
+        return self._op("Max", self._op("Round", sizes), 1.0)
+
+    def _resized(self, planes: str, size: object) -> str:
+        op = self._op
+        shape = op("Concat", [1, 3], op("Cast", size, to=TensorProto.INT64), axis=0)
+        linear = {"mode": "linear", "antialias": 1, "exclude_outside": 1}
+        return op(
+            "Squeeze", op("Resize", op("Unsqueeze", planes, [0]), "", "", shape, **linear), [0]
+        )
 
     def _connect(self, names: Sequence[str], values: Sequence[onnx.ValueInfoProto]) -> None:
         for name, value in zip(names, values, strict=True):
             self._graph.node.append(helper.make_node("Identity", [name], [value.name]))
+
+
+class _Call(nn.Module):
+    """Torch traces a module, and takes the weights from those that it holds."""
+
+    def __init__(self, function: Callable[..., Any], encoder: nn.Module) -> None:
+        super().__init__()
+        self.function, self.encoder = function, encoder
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return self.function(*inputs)
+
+
+def _blank(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """Tracing reads no value, so this takes no memory."""
+    return torch.empty(tuple(shape), dtype=dtype)

@@ -2,17 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from segacil_ext.errors import about
-from segacil_ext.features.base import Size
-from segacil_ext.features.cells import on_grid
 from segacil_ext.head.inputs import IGNORED
+from segacil_ext.labels.marks import Marks
+from segacil_ext.raster.windows import Size
 
 _LEAST_IOU = 0.7  # of masks that are redrawn in whole cells
 _POINTS = 2**15  # at which an image is judged
@@ -27,31 +26,26 @@ class GridFit:
     pairs: Counter[tuple[int, int]] = field(default_factory=Counter)
     shrunk: list[tuple[Size, Size]] = field(default_factory=list)
 
-    def add(self, mask: Tensor, grid: Size, seen: Size | None) -> None:
+    def add(self, marks: Marks, grid: Size, seen: Size | None = None) -> None:
         """`seen` is the size that the image was brought to, unless the user chose it."""
-        size = mask.shape[0], mask.shape[1]
+        size = marks.size
         if seen and 4 * math.prod(seen) < math.prod(size):
             self.shrunk.append((size, seen))
-        points = torch.arange(_POINTS, dtype=torch.float64) + 0.5
-        spread = points / _POINTS, (points * _GOLDEN).frac()  # evenly, and in step with no grid
-        down, across = ((part * side).long() for part, side in zip(spread, size, strict=True))
-        cells = (
-            ((p + 0.5) * (n / s)).long() for p, n, s in zip((down, across), grid, size, strict=True)
-        )
-        true, drawn = mask.cpu()[down, across].long(), on_grid(mask, grid)[tuple(cells)]
+        points = np.arange(_POINTS) + 0.5
+        spread = points / _POINTS, points * _GOLDEN % 1  # evenly, and in step with no grid
+        pixels = [(part * side).astype(int) for part, side in zip(spread, size, strict=True)]
+        cells = [
+            ((p + 0.5) * (n / s)).astype(int) for p, n, s in zip(pixels, grid, size, strict=True)
+        ]
+        true, drawn = marks.on(size)[*pixels].astype(int), marks.on(grid)[*cells]
         labels = int(max(true.max(), drawn.max())) + 2
-        counts = torch.bincount(((true - IGNORED) * labels + drawn - IGNORED)[true != IGNORED])
-        for pair in counts.nonzero()[:, 0].tolist():
+        counts = np.bincount(((true - IGNORED) * labels + drawn - IGNORED)[true != IGNORED])
+        for pair in np.flatnonzero(counts).tolist():
             first, second = divmod(pair, labels)
             self.pairs[first + IGNORED, second + IGNORED] += int(counts[pair]) * math.prod(size)
 
-    @classmethod
-    def pooled(cls, fits: Iterable["GridFit"]) -> "GridFit":
-        total = cls()
-        for fit in fits:
-            total.pairs += fit.pairs
-            total.shrunk += fit.shrunk
-        return total
+    def __add__(self, other: "GridFit") -> "GridFit":
+        return GridFit(self.pairs + other.pairs, self.shrunk + other.shrunk)
 
     def advice(self, names: Sequence[str]) -> list[UserWarning]:
         found = []

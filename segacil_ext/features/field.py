@@ -7,7 +7,6 @@ they overlap, and no seam shows:
     tile 1                 /‾‾‾‾‾‾‾‾‾‾‾‾‾‾‾‾‾‾
 """
 
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
@@ -17,9 +16,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from segacil_ext.features.base import Featuriser, Size
-from segacil_ext.features.canvas import Canvas
+from segacil_ext.features.graph import Graph
+from segacil_ext.features.recipe import Recipe
 from segacil_ext.ops.devices import moved
+from segacil_ext.raster.windows import Size, Window
+from segacil_ext.recent import Recent
 
 _TILE_PIXELS = 560  # a side: 40 of DINOv2's cells, about the most that it was trained on
 _OVERLAP = 0.1
@@ -36,8 +37,8 @@ class Tiling:
     side: int  # in pixels, of the only tile that the encoder takes; or 0
 
     @classmethod
-    def of(cls, featuriser: Featuriser) -> Self:
-        stride, side = featuriser.stride(), featuriser.preprocessing.side
+    def of(cls, recipe: Recipe) -> Self:
+        stride, side = recipe.stride(), recipe.preprocessing.side
         return cls(stride, max(2, (side or _TILE_PIXELS) // stride), side)
 
     def cells(self, pixels: Any) -> Any:
@@ -59,25 +60,28 @@ class Tiling:
         totals = totals.scatter_add(0, places.flatten(), ramp.repeat(count))
         return places, ramp / totals[places]
 
-    def fitted(self, features: Tensor, cells: Size) -> Tensor:
-        """(1, d, h, w) features as (*cells, d). A network's padding may add or lose a cell."""
-        if features.shape[2:] != cells:
-            features = interpolate(features.float(), cells, mode="bilinear")
-        return features[0].float().movedim(0, -1)
-
 
 class Field:
-    """A tile is encoded when it is first needed. `prepare` is applied to its (h, w, d) cells."""
+    """A tile is encoded when it is first needed.
+
+    Args:
+        picture: gives a window of the image, of that size, as the encoder takes it.
+        prepare: is applied to each tile's (h, w, d) cells.
+    """
 
     def __init__(
-        self, featuriser: Featuriser, canvas: Canvas, prepare: Callable[[Tensor], Tensor]
+        self,
+        recipe: Recipe,
+        size: Size,
+        picture: Callable[[Window], Tensor],
+        prepare: Callable[[Tensor], Tensor],
     ) -> None:
-        self._featuriser, self._canvas, self._prepare = featuriser, canvas, prepare
-        self._tiling = tiling = Tiling.of(featuriser)
+        self._recipe, self._picture, self._prepare = recipe, picture, prepare
+        self._tiling = tiling = Tiling.of(recipe)
         self.stride = tiling.stride
-        self.grid: Size = tiling.cells(canvas.size[0]), tiling.cells(canvas.size[1])
+        self.grid: Size = tiling.cells(size[0]), tiling.cells(size[1])
         self._down, self._across = (_Spans(*tiling.tiles(cells)) for cells in self.grid)
-        self._kept: OrderedDict[Size, Tensor] = OrderedDict()
+        self._kept = Recent[Tensor](_KEPT_BYTES, lambda tile: tile.nbytes)
 
     def window(self, rows: slice, columns: slice) -> Tensor:
         """Float32 (rows, columns, d). A cell has the same bits in any window."""
@@ -93,24 +97,69 @@ class Field:
         return cells
 
     def _tiles(self, wanted: list[Size]) -> dict[Size, Tensor]:
-        kept, size = self._kept, (self._down.size, self._across.size)
-        missing = [key for key in wanted if key not in kept]
-        encoded = self._featuriser.encode([self._picture(*key) for key in missing])
+        """Those that are not kept are encoded together."""
+        kept = {key: tile for key in wanted if (tile := self._kept.peek(key)) is not None}
+        missing, size = (
+            [key for key in wanted if key not in kept],
+            (self._down.size, self._across.size),
+        )
+        encoded = self._recipe.encode([self._picture(self._pixels(*key)) for key in missing])
         for key, features in zip(missing, encoded, strict=True):
-            kept[key] = self._prepare(self._tiling.fitted(features, size)).contiguous()
-        for key in wanted:
-            kept.move_to_end(key)
-        tiles = {key: kept[key] for key in wanted}
-        while len(kept) * tiles[wanted[0]].nbytes > _KEPT_BYTES:
-            kept.popitem(last=False)
-        return tiles
+            fitted = features if features.shape[2:] == size else _fitted(features, size)
+            kept[key] = self._prepare(fitted[0].float().movedim(0, -1)).contiguous()
+        return {key: self._kept.put(key, kept[key]) for key in wanted}
 
-    def _picture(self, y: int, x: int) -> Tensor:
+    def _pixels(self, y: int, x: int) -> Window:
         def pixels(spans: _Spans, tile: int) -> slice:
             first = spans.starts[tile] * self.stride
             return slice(first, first + (self._tiling.side or spans.size * self.stride))
 
-        return self._canvas.window(pixels(self._down, y), pixels(self._across, x))[:3]
+        return pixels(self._down, y), pixels(self._across, x)
+
+
+def trace_field(
+    recipe: Recipe, graph: Graph, canvas: str, prepare: Callable[[Tensor], Tensor]
+) -> str:
+    """`Field.window` of a whole canvas. The encoder takes one tile at a time."""
+    tiling = Tiling.of(recipe)
+
+    def place(canvas: Tensor) -> list[Tensor]:
+        return [part for side in canvas.shape[1:] for part in tiling.tiles(tiling.cells(side))]
+
+    def cut(canvas: Tensor, down: Tensor, across: Tensor) -> Tensor:
+        tiles = canvas
+        for dim, places in ((2, across), (1, down)):
+            inside = torch.arange(tiling.side or places.shape[1] * tiling.stride)
+            pixels = places[:, :1] * tiling.stride + inside
+            repeated = pixels.flatten().clamp(max=canvas.shape[dim] - 1)
+            tiles = tiles.index_select(dim, repeated).unflatten(dim, pixels.shape)
+        return tiles.permute(1, 3, 0, 2, 4).flatten(0, 1)
+
+    def encode(tile: Tensor) -> Tensor:
+        size = tile.shape[1] // tiling.stride, tile.shape[2] // tiling.stride
+        features = _fitted(recipe.encoder(tile[None].float() / 255), size)
+        return prepare(features[0].movedim(0, -1))
+
+    def join(tiles: Tensor, canvas: Tensor, *placed: Tensor) -> Tensor:
+        down, of_down, across, of_across = placed
+        height, width = map(tiling.cells, canvas.shape[1:])
+        pitch = width + tiling.most  # a tile of a fixed size may be larger than the canvas
+        places = (down[:, None, :, None] * pitch + across[None, :, None, :]).flatten()
+        weights = (of_down[:, None, :, None] * of_across[None, :, None, :]).flatten()
+        weighted = tiles.flatten(0, 2) * weights[:, None]
+        cells = tiles.new_zeros((height + tiling.most) * pitch, tiles.shape[3])
+        cells = cells.scatter_add(0, places[:, None].expand_as(weighted), weighted)
+        return cells[torch.arange(height)[:, None] * pitch + torch.arange(width)]
+
+    placed = graph.call(place, canvas)
+    tiles = graph.map(encode, *graph.call(cut, canvas, *placed[::2]), follows_sizes=not tiling.side)
+    return graph.call(join, tiles, canvas, *placed)[0]
+
+
+def _fitted(features: Tensor, cells: Size) -> Tensor:
+    """A network's padding may add or lose a cell."""
+    fitted: Tensor = interpolate(features.float(), cells, mode="bilinear")
+    return fitted
 
 
 class _Spans:

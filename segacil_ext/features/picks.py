@@ -6,15 +6,18 @@ a mask therefore changes few picks.
 """
 
 import math
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
-from segacil_ext.head.inputs import IGNORED, MAX_CLASSES
-from segacil_ext.ops.blocks import spans
+from segacil_ext.head.inputs import IGNORED
+from segacil_ext.labels.marks import Ids, Marks, centre_pixels
+from segacil_ext.raster.windows import Size, bands
 
 _ONE_IN = 32  # of a full mask's pixels
 _FEWEST, _MOST, _MOST_PAINTED = 2**12, 2**17, 2**19
@@ -23,37 +26,80 @@ _FEWEST, _MOST, _MOST_PAINTED = 2**12, 2**17, 2**19
 # lie evenly over the image, with none of the clumps of a random sample.
 _DOWN, _ACROSS = np.uint32(0xC13FA9A9), np.uint32(0x91E10DA6)
 
-_BAND_PIXELS = 2**20
+
+@dataclass(frozen=True, eq=False)
+class Picks:
+    """Some of an image's rows, with their labels. One that is IGNORED teaches nothing."""
+
+    grid: Size  # lies over the image. A row's mark is that at the centre of its cell
+    numbers: Tensor  # of those cells, rising
+    labels: Tensor
+    rows_hash: str = ""  # of their values, once they have been learned
+
+    @classmethod
+    def of(cls, marks: Marks, grid: Size, numbers: Tensor) -> Self:
+        labels = marks.on(grid)[np.divmod(numbers.numpy(), grid[1])]
+        return cls(grid, numbers, torch.from_numpy(labels).long())
+
+    @classmethod
+    def none(cls, grid: Size) -> Self:
+        return cls(grid, *torch.zeros(2, 0, dtype=torch.int64))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def only(self, which: Tensor) -> Self:
+        return type(self)(self.grid, self.numbers[which], self.labels[which])
+
+    def at(self, numbers: Tensor) -> Self:
+        """Those rows. One that is not among these is IGNORED."""
+        if numbers is self.numbers:
+            return self
+        index = torch.searchsorted(self.numbers, numbers)
+        index.masked_fill_(pad(self.numbers, (0, 1), value=-1)[index] != numbers, -1)
+        return type(self)(self.grid, numbers, pad(self.labels, (0, 1), value=IGNORED)[index])
+
+    def labelled(self, labels: Tensor) -> Self:
+        return replace(self, labels=labels)
+
+    def equals(self, other: "Picks") -> bool:
+        same_rows = self.grid == other.grid and self.numbers.equal(other.numbers)
+        return same_rows and self.labels.equal(other.labels)
+
+    def drawn(self, size: Size) -> Ids:
+        """As a mask of that size, in which each fills its cell."""
+        cells = np.full(self.grid, IGNORED, np.int16)
+        cells.ravel()[self.numbers.numpy()] = self.labels.numpy()
+        if size == self.grid:
+            return cells
+        mask = Marks(cells).on(size)
+        mask[centre_pixels(size, self.grid)] = cells  # which rounding may have given to the next
+        return mask
 
 
-def pixels_to_learn(mask: Tensor) -> Tensor:
+def pixels_to_learn(marks: Marks) -> Tensor:
     """The more of a mask is unlabelled, the more of the rest is picked: all of it from four
     fifths on, as in a scribble."""
-    counts = _counts(labels := mask.cpu().numpy())
-    sampled = min(max(labels.size / _ONE_IN, _FEWEST), _MOST)
-    painted = min((labels.size - int(counts.sum())) / 4, _MOST_PAINTED)
-    return _sample(labels, counts, max(sampled, painted))
+    pixels = math.prod(marks.size)
+    sampled = min(max(pixels / _ONE_IN, _FEWEST), _MOST)
+    painted = min((pixels - int(marks.counts.sum())) / 4, _MOST_PAINTED)
+    return _sample(marks, max(sampled, painted))
 
 
-def cells_to_learn(grid: Tensor) -> Tensor:
+def cells_to_learn(marks: Marks) -> Tensor:
     """Every labelled one, unless there are very many."""
-    return _sample(labels := grid.numpy(), _counts(labels), _MOST)
+    return _sample(marks, _MOST)
 
 
-def _counts(labels: NDArray[np.integer]) -> NDArray[np.int64]:
-    counts = np.zeros(MAX_CLASSES + 1, np.int64)
-    for rows in _bands(labels):
-        counts += np.bincount(labels[rows].ravel() - IGNORED, minlength=len(counts))
-    return counts[1:]
-
-
-def _sample(labels: NDArray[np.integer], counts: NDArray[np.int64], budget: float) -> Tensor:
-    limits = np.append(np.ceil(_rates(counts, budget) * 2**32), 0).astype(np.int64)  # IGNORED last
-    width, picks = labels.shape[1], []
+def _sample(marks: Marks, budget: float) -> Tensor:
+    limits = np.ceil(_rates(marks.counts, budget) * 2**32)
+    limits = np.append(limits, 0).astype(np.int64)  # IGNORED indexes the last
+    width, picks = marks.size[1], []
     across = np.arange(width, dtype=np.uint32) * _ACROSS
-    for rows in _bands(labels):
+    for band in bands(marks.size):
+        rows = band[0]
         ranks = np.arange(rows.start, rows.stop, dtype=np.uint32)[:, None] * _DOWN + across
-        picks.append(np.flatnonzero(ranks < limits[labels[rows]]) + rows.start * width)
+        picks.append(np.flatnonzero(ranks < limits[marks.read(band)]) + rows.start * width)
     return torch.from_numpy(np.concatenate(picks))
 
 
@@ -67,7 +113,3 @@ def _rates(counts: NDArray[np.int64], budget: float) -> NDArray[np.float64]:
             return np.minimum(1, level / np.sqrt(np.maximum(counts, 1)))
         budget -= sampled.pop()
     return np.ones(len(counts))
-
-
-def _bands(labels: NDArray[np.integer]) -> Iterator[slice]:
-    return spans(len(labels), _BAND_PIXELS // labels.shape[1] + 1)

@@ -7,17 +7,22 @@ import math
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from segacil_ext.features.base import Window
-from segacil_ext.features.canvas import Canvas
-from segacil_ext.features.field import Field
-from segacil_ext.features.picks import pixels_to_learn
-from segacil_ext.features.tiled import Block, Scene, Tiled
+from segacil_ext.features.graph import Graph, Stages
+from segacil_ext.features.picks import Picks, pixels_to_learn
+from segacil_ext.features.recipe import Calibration
+from segacil_ext.features.tiled import Tiled, TiledView, axis_over
+from segacil_ext.features.view import Block, RowScorer
+from segacil_ext.labels.marks import Marks
 from segacil_ext.ops import pixels as ops
+from segacil_ext.ops.pixels import reference
 from segacil_ext.ops.pixels.axis import Axis, between, cells_under
 from segacil_ext.ops.reference import TOP
+from segacil_ext.raster.raster import Raster
+from segacil_ext.raster.windows import Size, Window, whole
+from segacil_ext.settings import MAX_BANDS
 
 # The head sees only a row's direction. Beside a constant, a flat grey patch has one too.
 CONSTANT = 0.3
@@ -48,56 +53,87 @@ def channels(picture: Tensor) -> Tensor:
     )
 
 
-def unit_cells(cells: Tensor) -> Tensor:
-    """In float64, so that the order of the sum does not reach the result."""
-    wide = cells.double()
-    lengths = (wide * wide).sum(-1, keepdim=True).sqrt()
-    return (wide / lengths.clamp(min=1e-30)).float()
-
-
-def row_size(encoder_features: int, extra_bands: int) -> int:
-    return encoder_features + 1 + FILTERS + extra_bands * ops.FILTERS
-
-
-@dataclass(frozen=True)
 class Pixels(Tiled):
-    extra_bands: int
+    reads_all_bands = True
+    # Pixels on a border are truly in doubt, which lowers every class's mean score, a thin one's
+    # most. Strokes run along the middle of things, and a sample favours small classes, so both give
+    # the background less than its share of the rows.
+    calibration = Calibration(usual_score=0.6, background_lead=0.1, helps_few_images=False)
 
-    def row_type(self) -> tuple[int, torch.dtype]:
-        return row_size(self.encoder_features(), self.extra_bands), torch.float16
+    @classmethod
+    def size_of_row(cls, encoder_features: int, extra_bands: int = 0) -> int:
+        return encoder_features + 1 + FILTERS + extra_bands * ops.FILTERS
 
-    def picks(self, mask: Tensor) -> Tensor:
-        return pixels_to_learn(mask)
+    @classmethod
+    def stages(cls, encoder: nn.Module | None) -> tuple[str, ...]:
+        return ("smoothing",)
 
-    def scene(self, image: Tensor) -> Scene:
-        if image.is_floating_point():
-            low, high = torch.stack(image.aminmax()).tolist()
+    def check_head(self, in_features: int) -> None:
+        sizes = [self.size_of_row(self.encoder_features(), extras) for extras in range(MAX_BANDS)]
+        if in_features not in sizes:
+            raise ValueError(
+                f"a pixel's row has {sizes[0]} values, the filters included, but the head has "
+                f"in_features={in_features}"
+            )
+
+    def pick(self, marks: Marks, grid: Size) -> Picks:
+        return Picks.of(marks, marks.size, pixels_to_learn(marks))
+
+    def view(self, raster: Raster) -> TiledView:
+        if raster.dtype.is_floating_point:
+            low, high = torch.stack(raster.read(whole(raster.size)).aminmax()).tolist()
             if not -0.01 <= low <= high <= 1.01:
                 raise ValueError(
                     "the filters take uint8 images, or floats in [0, 1]; this one spans "
                     f"{low:g} to {high:g}"
                 )
-        canvas = self.canvas(image)
-        return _PixelScene(canvas, Field(self, canvas, unit_cells))
+        return _PixelView(self, raster, 1, torch.float16)
+
+    def prepare(self, cells: Tensor) -> Tensor:
+        """To length 1. In float64, so that the order of the sum does not reach the result."""
+        wide = cells.double()
+        lengths = (wide * wide).sum(-1, keepdim=True).sqrt()
+        return (wide / lengths.clamp(min=1e-30)).float()
+
+    def trace(self, graph: Graph, head: RowScorer, stages: Stages) -> str:
+        """The head takes one line of pixels at a time, and scores as it does on a CPU."""
+        step, score = 1 / self.stride(), head.traceable(rounded=self.stride() < FINEST_FUSED)
+
+        def strips(canvas: Tensor, cells: Tensor | None = None) -> Tensor:
+            """For each line, the cells and the constant, interpolated down to it."""
+            cells = pad(torch.zeros(1, 1, 0) if cells is None else cells, (0, 1), value=CONSTANT)
+            return axis_over(canvas.shape[1], step, cells.shape[0]).blend(cells, 0)
+
+        def filters(canvas: Tensor) -> Tensor:
+            planes = channels(pad(canvas.float() / 255, (ops.REACH,) * 4, "replicate"))
+            return reference.filter_bank(planes).movedim(0, -1)
+
+        def line(strip: Tensor, filters: Tensor) -> Tensor:
+            cells = axis_over(filters.shape[0], step, strip.shape[0]).blend(strip, 0)
+            return score(torch.cat([cells, filters.float() * FILTER_UNIT], 1))
+
+        def finish(lines: Tensor, canvas: Tensor) -> Tensor:
+            return stages(lines.movedim(-1, 0), {"picture": canvas.float() / 255})
+
+        # The filters and the smoothing only pad and crop by constants. So their graphs take any
+        # size as they are, and torch is spared minutes of algebra.
+        canvas, *cells = self.trace_cells(graph)
+        filtered = graph.call(filters, canvas, follows_sizes=False)
+        lines = graph.map(line, *graph.call(strips, canvas, *cells), *filtered)
+        (scores,) = graph.call(finish, lines, canvas, follows_sizes=False)
+        return graph.call(self.onto_image, scores, canvas, graph.image)[0]
 
 
-class _PixelScene(Scene):
-    def __init__(self, canvas: Canvas, field: Field) -> None:
-        super().__init__(canvas, canvas.size, 1)
-        self._field = field
-
-    def block(self, window: Window) -> Block:
-        field, device = self._field, self.canvas.device
-        step = 1 / field.stride
-        under = [cells_under(part, step, n) for part, n in zip(window, field.grid, strict=True)]
-        down, across = (Axis.of(p, step, c, device) for p, c in zip(window, under, strict=True))
+class _PixelView(TiledView):
+    def block(self, area: Window) -> Block:
+        field, step = self.field, 1 / self.field.stride
+        under = [cells_under(span, step, n) for span, n in zip(area, field.grid, strict=True)]
+        down, across = (Axis.of(p, step, c, self.device) for p, c in zip(area, under, strict=True))
         cells = pad(field.window(*under), (0, 1), value=CONSTANT)
-        wider = (slice(part.start - ops.REACH, part.stop + ops.REACH) for part in window)
-        planes = channels(self.canvas.window(*wider))
-        if (
-            planes.is_cpu and len(planes) == _CHANNELS and not planes[1:].any()
-        ):  # their filters would all be zero
-            planes = planes[:1]
+        rows, columns = (slice(span.start - ops.REACH, span.stop + ops.REACH) for span in area)
+        planes = channels(self.floats((rows, columns)))
+        if planes.is_cpu and len(planes) == _CHANNELS and not planes[1:].any():
+            planes = planes[:1]  # the filters of a grey picture's colours would all be zero
         return _PixelBlock(cells, ops.filter_bank(planes), down, across, field.stride)
 
 
@@ -133,9 +169,15 @@ class _PixelBlock(Block):
         filters = self.filters[:, ::step, ::step].contiguous()
         return _PixelBlock(self.cells, filters, self.down[down], self.across[across], self.stride)
 
-    def fused_scores(self, projection: Tensor, weight: Tensor) -> Tensor | None:
-        if not (self.cells.is_cpu and projection.is_cpu and self.stride >= FINEST_FUSED):
-            return None
-        used = projection[: self.cells.shape[2] + len(self.filters)]
-        cells = self.cells / FILTER_UNIT
-        return ops.score(cells, self.filters, self.down, self.across, used, weight)
+    def scores(self, head: RowScorer) -> Tensor:
+        """A CPU scores a staircase without making the rows."""
+        staircase = head.staircase() if self.cells.is_cpu and self.stride >= FINEST_FUSED else None
+        if staircase is None or not staircase[0].is_cpu:
+            return super().scores(head)
+        projection, weight, offsets = staircase
+        used, cells = (
+            projection[: self.cells.shape[2] + len(self.filters)],
+            self.cells / FILTER_UNIT,
+        )
+        scores = ops.score(cells, self.filters, self.down, self.across, used, weight)
+        return scores.add_(offsets[:, None, None])

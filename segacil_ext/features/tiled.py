@@ -1,176 +1,175 @@
-"""Rows of an image that is worked on block by block, so that memory does not grow with it."""
+"""The image is scaled to a canvas, which the encoder sees in tiles.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+Its rows are made part by part, so that memory does not grow with the image.
+"""
+
+import math
+from functools import partial
 from itertools import pairwise, product
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from segacil_ext.encoders.base import device_of
-from segacil_ext.features.base import Featuriser, Rows, Size, Window
-from segacil_ext.features.canvas import Canvas, scaled_size
-from segacil_ext.features.field import Field
-from segacil_ext.features.picks import cells_to_learn
+from segacil_ext.encoders.preprocessing import as_floats
+from segacil_ext.errors import about
+from segacil_ext.features.advice import GridFit
+from segacil_ext.features.field import Field, Tiling, trace_field
+from segacil_ext.features.graph import Graph, Guides, Stages
+from segacil_ext.features.picks import Picks, cells_to_learn
+from segacil_ext.features.recipe import Recipe
+from segacil_ext.features.view import Block, CellBlock, Part, RowScorer, View
+from segacil_ext.labels.marks import Marks
 from segacil_ext.ops.blocks import spans
 from segacil_ext.ops.devices import moved
+from segacil_ext.ops.pixels import Axis, cells_under
 from segacil_ext.progress import in_parts
+from segacil_ext.raster.raster import Raster
+from segacil_ext.raster.windows import Size, Window
+from segacil_ext.settings import MAX_PIXELS
 
-BLOCK_PIXELS = 768  # a side, on the canvas
-_BAND_ROWS = 2**12, 2**15  # that are made at a time: to fit a CPU's cache, or to keep a GPU busy
-
-
-class Block:
-    """The features of one window of a scene."""
-
-    size: Size
-    device: torch.device
-
-    def rows(self, down: Tensor, across: Tensor) -> Tensor:
-        """Of the places that these give, counted from the window's corner."""
-        raise NotImplementedError
-
-    def fused_scores(self, projection: Tensor, weight: Tensor) -> Tensor | None:
-        """`scores` for a staircase with these weights, if they can be had without the rows."""
-        return None
-
-    def thinned(self, step: int) -> "Block | None":
-        """Of every `step`th place, if its places are so many that this saves time."""
-        return None
-
-    def scores(self, score: Callable[[Tensor], Tensor]) -> Tensor:
-        """Float32 (classes, h, w), from a function that gives (rows, classes)."""
-        height, width = self.size
-        places = torch.arange(height * width, device=self.device).split(self.band)
-        bands = [score(self.rows(some // width, some % width)).float().T for some in places]
-        return torch.cat(bands, 1).view(-1, height, width)
-
-    @property
-    def nbytes(self) -> int:
-        return sum(held.nbytes for held in vars(self).values() if isinstance(held, Tensor))
-
-    @property
-    def band(self) -> int:
-        return _BAND_ROWS[self.device.type != "cpu"]
+_PART_PIXELS = 768  # a side, on the canvas
+_PART_SCORES = 2**24  # so a model of many classes takes smaller parts
 
 
-class Scene:
-    """One image, and the grid of places that have a row. A place is `stride` canvas pixels long."""
-
-    def __init__(self, canvas: Canvas, grid: Size, stride: int) -> None:
-        self.canvas, self.grid, self.stride = canvas, grid, stride
-        # The places to a pixel of the original image, down and across.
-        self.steps = [a / b / stride for a, b in zip(canvas.size, canvas.original, strict=True)]
-
-    def block(self, window: Window) -> Block:
-        raise NotImplementedError
-
-    def picture(self, window: Window) -> Tensor:
-        pixels = (slice(part.start * self.stride, part.stop * self.stride) for part in window)
-        return self.canvas.window(*pixels)[:3]
-
-    def parts(self, side: int = BLOCK_PIXELS) -> list[Window]:
-        """Of the original image. They run along its shorter side, which keeps the fewest tiles."""
-
-        def cut(axis: int) -> list[slice]:
-            pixels = self.canvas.original[axis]
-            count = min(pixels, -(-self.canvas.size[axis] // side))
-            return [
-                slice(*ends) for ends in pairwise(pixels * n // count for n in range(count + 1))
-            ]
-
-        if self.canvas.size[0] >= self.canvas.size[1]:
-            return list(product(cut(0), cut(1)))
-        return [(rows, columns) for columns, rows in product(cut(1), cut(0))]
-
-    def within(self, part: Window, picks: Tensor) -> Tensor:
-        """Which of those pixels lie in that part, as indices of `picks`."""
-        pixels = zip(self._pixels(picks), part, strict=True)
-        inside = ((p >= span.start) & (p < span.stop) for p, span in pixels)
-        return torch.logical_and(*inside).nonzero()[:, 0]
-
-    def places(self, picks: Tensor) -> list[Tensor]:
-        """The place that each of those pixels lies in, down and across."""
-        pixels = zip(self._pixels(picks), self.steps, strict=True)
-        return [((p.double() + 0.5) * step).long() for p, step in pixels]
-
-    def fill(self, rows: Tensor, picks: Tensor) -> None:
-        """With the row of each of those pixels' places."""
-        for part in in_parts(self.parts()):
-            if len(own := self.within(part, picks)):
-                down, across = self.places(picks[own])
-                block = self.block((_around(down), _around(across)))
-                for some in spans(len(own), block.band):
-                    at = (moved(p[some] - p.min(), rows.device) for p in (down, across))
-                    rows[moved(own[some], rows.device)] = block.rows(*at)
-
-    def _pixels(self, picks: Tensor) -> tuple[Tensor, Tensor]:
-        return picks // self.canvas.original[1], picks % self.canvas.original[1]
-
-
-@dataclass(frozen=True)
-class Tiled(Featuriser):
-    """The image is scaled by `scale`, and the encoder sees that in tiles."""
+class Tiled(Recipe):
+    """An image's tiles keep a GPU busy, so each image is a group of its own."""
 
     scale: float
 
-    def scene(self, image: Tensor) -> Scene:
+    def prepare(self, cells: Tensor) -> Tensor:
+        """A tile's (h, w, d) cells, before they are blended with the other tiles'."""
+        return cells
+
+    def canvas_size(self, size: Size) -> Size:
+        height, width = (max(1, round(side * self.scale)) for side in size)
+        if self.scale > 1 and height * width > MAX_PIXELS:
+            message = (
+                f"at scale {self.scale:g}, an image of {size[1]} × {size[0]} is past the limit of "
+                f"{MAX_PIXELS:,} pixels"
+            )
+            raise about(ValueError(message), "scale")
+        return height, width
+
+    def trace_cells(self, graph: Graph) -> list[str]:
+        """The canvas and, if the encoder has features, their cells."""
+        tiling = Tiling.of(self)
+        height, width = (n * tiling.stride - 1 for n in (2 * tiling.most + 1, 3 * tiling.most - 1))
+        canvas = graph.canvas(self.scale, (height, width))
+        if not self.encoder_features():
+            return [canvas]
+        return [canvas, trace_field(self, graph, canvas, self.prepare)]
+
+    @staticmethod
+    def onto_image(scores: Tensor, canvas: Tensor, image: Tensor, step: float = 1) -> Tensor:
+        """For a graph: scores that are `step` to a pixel of the canvas, at the image's pixels."""
+        for dim in (1, 2):
+            pixels, own = image.shape[dim], canvas.shape[dim] / image.shape[dim] * step
+            scores = axis_over(pixels, own, scores.shape[dim]).blend(scores, dim)
+        return scores
+
+
+class TiledView(View):
+    """A place is `stride` pixels of the canvas long. Rows are numbered by the raster's pixels."""
+
+    def __init__(self, recipe: Tiled, raster: Raster, stride: int, dtype: torch.dtype) -> None:
+        self._canvas = canvas = raster.resized(recipe.canvas_size(raster.size))
+        height, width = (-(-side // stride) for side in canvas.size)
+        steps = [own / side / stride for own, side in zip(canvas.size, raster.size, strict=True)]
+        super().__init__(raster, (height, width), steps, raster.size)
+        self.device = device_of(recipe.encoder, raster.device)
+        self._stride, self._row_size, self._dtype = stride, recipe.row_size(), dtype
+        self.floats = floats = partial(_floats, canvas, self.device)
+        self.field = Field(recipe, canvas.size, lambda w: floats(w)[:3], recipe.prepare)
+
+    def block(self, area: Window) -> Block:
         raise NotImplementedError
 
-    def row_type(self) -> tuple[int, torch.dtype]:
-        """A row's size and dtype."""
-        return self.encoder_features(), torch.float32
+    def parts(self, reach: int = 0, classes: int = 1, side: int | None = None) -> list[Part]:
+        """They run along the shorter side, which keeps the fewest tiles."""
+        longest = min(side or _PART_PIXELS, self._stride * math.isqrt(_PART_SCORES // classes))
 
-    def canvas(self, image: Tensor) -> Canvas:
-        return Canvas(image, self.scale, device_of(self.encoder, image.device))
+        def cut(axis: int) -> list[tuple[slice, slice]]:
+            pixels, places = self.raster.size[axis], self.grid[axis]
+            count = min(pixels, -(-self._canvas.size[axis] // longest))
+            own = [slice(*ends) for ends in pairwise(pixels * n // count for n in range(count + 1))]
+            under = (cells_under(span, self.steps[axis], places) for span in own)
+            wider = (slice(max(s.start - reach, 0), min(s.stop + reach, places)) for s in under)
+            return list(zip(own, wider, strict=True))
 
-    def rows(self, images: Sequence[Tensor], picks: Sequence[Tensor | None]) -> Rows:
-        ((image, own),) = zip(images, picks, strict=True)
-        assert own is not None
-        scene, (size, dtype) = self.scene(image), self.row_type()
-        rows = torch.empty(len(own), size, dtype=dtype, device=scene.canvas.device)
-        scene.fill(rows, own)
-        return Rows(rows, [len(own)], [scene.grid])
+        is_tall = self._canvas.size[0] >= self._canvas.size[1]
+        pairs = product(cut(0), cut(1)) if is_tall else (p[::-1] for p in product(cut(1), cut(0)))
+        both = (((down[0], across[0]), (down[1], across[1])) for down, across in pairs)
+        return [Part(self, window, area, partial(self.block, area)) for window, area in both]
 
-    def group_size(self) -> int:
-        return 1  # an image's tiles keep a GPU busy
+    def rows(self, numbers: Tensor) -> Tensor:
+        """Only the area around each part's rows is worked on."""
+        rows = torch.empty(len(numbers), self._row_size, dtype=self._dtype, device=self.device)
+        pixels = self.pixels(numbers)
+        for part in in_parts(self.parts()):
+            if len(own := part.holds(pixels).nonzero()[:, 0]):
+                down, across = self.places(numbers[own])
+                block = self.block((_around(down), _around(across)))
+                for some in spans(len(own), block.band):
+                    at = (moved(p[some] - p.min(), self.device) for p in (down, across))
+                    rows[moved(own[some], self.device)] = block.rows(*at)
+        return rows
+
+    def guides(self, area: Window) -> Guides:
+        rows, columns = (slice(s.start * self._stride, s.stop * self._stride) for s in area)
+        return {"picture": self.floats((rows, columns))[:3]}
 
 
 class TiledCells(Tiled):
     """A row is a cell, as in `WholeCells`, so one head serves both."""
 
-    def picks(self, mask: Tensor) -> Tensor:
-        size, stride = (mask.shape[0], mask.shape[1]), self.stride()
+    def pick(self, marks: Marks, grid: Size) -> Picks:
+        size, stride = marks.size, self.stride()
 
         def centres(pixels: int, scaled: int) -> Tensor:
             middles = (torch.arange(0, scaled, stride) + stride / 2).double() * (pixels / scaled)
             unique: Tensor = middles.long().clamp(max=pixels - 1).unique()
             return unique
 
-        down, across = map(centres, size, scaled_size(size, self.scale))
-        picked = cells_to_learn(mask.cpu()[down[:, None], across])
-        return down[picked // len(across)] * size[1] + across[picked % len(across)]
+        down, across = map(centres, size, self.canvas_size(size))
+        cells = cells_to_learn(Marks(marks.on(size)[down.numpy()[:, None], across.numpy()]))
+        numbers = down[cells // len(across)] * size[1] + across[cells % len(across)]
+        return Picks.of(marks, size, numbers)
 
-    def scene(self, image: Tensor) -> Scene:
-        canvas = self.canvas(image)
-        return _CellScene(canvas, Field(self, canvas, lambda cells: cells))
+    def view(self, raster: Raster) -> View:
+        return _CellView(self, raster, self.stride(), torch.float32)
+
+    def trace(self, graph: Graph, head: RowScorer, stages: Stages) -> str:
+        stride = self.stride()
+
+        def finish(lines: Tensor, canvas: Tensor, image: Tensor) -> Tensor:
+            down, across = (lines.shape[n] * stride - canvas.shape[n + 1] for n in (0, 1))
+            picture = pad(canvas.float() / 255, (0, across, 0, down), "replicate")
+            scores = stages(lines.movedim(-1, 0), {"picture": picture})
+            return self.onto_image(
+                scores, canvas, image, scores.shape[1] // lines.shape[0] / stride
+            )
+
+        canvas, cells = self.trace_cells(graph)
+        return graph.call(finish, graph.map(head.traceable(), cells), canvas, graph.image)[0]
 
 
-class _CellScene(Scene):
-    def __init__(self, canvas: Canvas, field: Field) -> None:
-        super().__init__(canvas, field.grid, field.stride)
-        self._field = field
+class _CellView(TiledView):
+    def block(self, area: Window) -> Block:
+        return CellBlock(self.field.window(*area))
 
-    def block(self, window: Window) -> Block:
-        return _CellBlock(self._field.window(*window))
+    def judge(self, marks: Marks, fit: GridFit) -> None:
+        fit.add(marks, self.grid)
 
 
-class _CellBlock(Block):
-    def __init__(self, cells: Tensor) -> None:
-        self._cells, self.size, self.device = cells, (len(cells), cells.shape[1]), cells.device
+def axis_over(pixels: int, step: float, cells: int) -> Axis:
+    """For a graph: along all of those pixels and cells."""
+    return Axis.of(slice(0, pixels), step, slice(0, cells), torch.device("cpu"))
 
-    def rows(self, down: Tensor, across: Tensor) -> Tensor:
-        return self._cells[down, across]
+
+def _floats(canvas: Raster, device: torch.device, window: Window) -> Tensor:
+    return as_floats(moved(canvas.read(window), device)).float().contiguous()
 
 
 def _around(places: Tensor) -> slice:

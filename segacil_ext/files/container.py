@@ -2,11 +2,12 @@
 
 import json
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import save
 from torch import Tensor
@@ -23,7 +24,6 @@ class Contents:
 
     tensors: Tensors
     settings: dict[str, Any]
-    version: int | None = None  # of the file that they were read from
 
     @classmethod
     def join(cls, parts: Mapping[str, "Contents"], **settings: Any) -> "Contents":
@@ -35,12 +35,18 @@ class Contents:
     def part(self, name: str) -> "Contents":
         prefix = f"{name}."
         own = {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
-        return Contents(own, self.settings[name], self.version)
+        return Contents(own, self.settings[name])
+
+    def with_parts(self, **parts: "Contents") -> "Contents":
+        others = {k: v for k, v in self.tensors.items() if k.partition(".")[0] not in parts}
+        joined = Contents.join(parts, **self.settings)
+        return Contents(others | joined.tensors, joined.settings)
 
 
 @dataclass(frozen=True)
 class Format:
     kind: str  # a key of `VERSIONS`
+    upgrades: Sequence[Callable[[Contents], Contents]] = ()  # from version 1 to 2, and so on
 
     def save(self, path: StrPath, contents: Contents, *, durable: bool = True) -> None:
         tensors = {name: t.detach().cpu().contiguous() for name, t in contents.tensors.items()}
@@ -58,18 +64,34 @@ class Format:
 
     @contextmanager
     def open(
-        self, path: StrPath, unwanted: Callable[[list[str]], Collection[str]] = lambda _: ()
+        self, path: StrPath, unwanted: Callable[[list[str]], Collection[str]] | None = None
     ) -> Iterator[Contents]:
-        """Yields the contents, less those of the tensors' names that `unwanted` picks."""
+        """Yields the contents as the present version has them, less the `unwanted` tensors."""
         with open_header(path, "pt") as header:
             header.require(self.kind)
-            settings, tensors = header.settings(), _read(header, unwanted(header.names))
+            settings = header.settings()
+            contents = Contents(_read(header, unwanted(header.names) if unwanted else ()), settings)
         with blaming(path):
-            yield Contents(tensors, settings, header.version)
+            for upgrade in self.upgrades[header.version - 1 :]:
+                contents = upgrade(contents)
+            yield contents
 
 
 def raw_bytes(tensor: Tensor) -> memoryview:
     return tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data
+
+
+def as_tensor(data: bytes) -> Tensor:
+    return torch.from_numpy(np.frombuffer(data, np.uint8).copy())
+
+
+def packed(value: object) -> Tensor:
+    """As compressed JSON."""
+    return as_tensor(zlib.compress(json.dumps(value).encode()))
+
+
+def unpacked(tensor: Tensor) -> Any:
+    return json.loads(zlib.decompress(raw_bytes(tensor)))
 
 
 def _read(header: Header, unwanted: Collection[str]) -> Tensors:

@@ -16,13 +16,22 @@ PREFIX = "segacil_ext."
 
 # The version in which each kind of file is written. Every earlier one is still read.
 VERSIONS = {
-    "model": 2,
+    "model": 3,
     "head": 2,
     "encoder": 2,
     "dyson": 1,
     "step": 1,
     "checkpoint": 1,
     "features": 1,
+}
+
+# What an earlier version means, where it lacks a setting. A list holds one for all its items.
+_UNSAID: dict[str, Any] = {
+    "model": {
+        "settings": {"features": "cells", "scale": None, "propagate": False},
+        "intake": {},
+        "history": {"steps": [{"removed_images": 0}]},
+    }
 }
 
 
@@ -77,9 +86,11 @@ class Header:
         if self.checks_parts:
             self.check(0, text.encode())
         try:
-            return dict(json.loads(text))
+            settings = dict(json.loads(text))
         except (TypeError, ValueError) as error:
             raise self.damaged() from error
+        is_earlier = self.version < VERSIONS[self.kind]
+        return dict(_filled(settings, _UNSAID.get(self.kind, {}))) if is_earlier else settings
 
     def check(self, part: int, data: bytes | memoryview) -> None:
         """Part 0 is the settings, and part n + 1 is the tensor `names[n]`."""
@@ -93,6 +104,14 @@ class Header:
 
     def damaged(self) -> ValueError:
         return ValueError(f"{self.path} is damaged: its contents do not match their checksum")
+
+
+def _filled(given: Any, unsaid: Any) -> Any:
+    if isinstance(given, list) and isinstance(unsaid, list):
+        return [_filled(item, unsaid[0]) for item in given]
+    if isinstance(given, dict) and isinstance(unsaid, dict):
+        return given | {key: _filled(given.get(key, own), own) for key, own in unsaid.items()}
+    return given
 
 
 @contextmanager

@@ -214,12 +214,6 @@ class AnalyticHead(Head):
         if gamma is not None:
             self.gamma = gamma
 
-    def exact(self) -> Self:
-        return self
-
-    def without_sums(self) -> ScoringHead:
-        return self._scorer({**self.tensors(), "weight": self._state.solved()}, self.arguments())
-
     def arguments(self) -> dict[str, Any]:
         own = {"in_features": self.in_features, "ignore_index": self.ignore_index}
         return {**own, **asdict(self._settings), "constant": self.constant}
@@ -262,16 +256,8 @@ class AnalyticHead(Head):
     @classmethod
     def for_predicting(cls, contents: Contents) -> ScoringHead:
         if "weight" not in contents.tensors:
-            return cls.from_contents(contents).without_sums()
-        return cls._scorer(contents.tensors, contents.settings)
-
-    @staticmethod
-    def _scorer(tensors: Tensors, arguments: dict[str, Any]) -> ScoringHead:
-        weight = ridge.scoring_weight(_checked_weight(tensors), tensors["projection"])
-        held = {name: tensors[name] for name in ("projection", "counts")}
-        own_scores = ridge.own_scores(weight, tensors["cross"], tensors["counts"])
-        kept = arguments["balance"], arguments["ignore_index"], arguments.get("constant", 0.0)
-        return ScoringHead({**held, "weight": weight, "own_scores": own_scores}, *kept)
+            return without_sums(cls.from_contents(contents))
+        return _scoring_head(contents.tensors, contents.settings)
 
     def _update(self, make: Callable[[State], State]) -> State:
         with _replacing:
@@ -288,6 +274,30 @@ class AnalyticHead(Head):
         if not torch.equal(self._state.projection, other._state.projection.to(self.device)):
             raise ValueError("the heads have different projections; make them from one seed")
         return other.learned()
+
+
+def exact(head: Head) -> AnalyticHead:
+    """That head, if it has sums that can be changed exactly. Otherwise it says why not."""
+    head.require_learning()
+    if not isinstance(head, AnalyticHead):
+        raise ValueError("only the analytic head has sums that can be added, moved and taken out")
+    return head
+
+
+def without_sums(head: Head) -> ScoringHead:
+    if isinstance(head, AnalyticHead):
+        return _scoring_head({**head.tensors(), "weight": head.weight}, head.arguments())
+    if not isinstance(head, ScoringHead):
+        raise ValueError("only a model with the analytic head can be exported")
+    return head
+
+
+def _scoring_head(tensors: Tensors, arguments: dict[str, Any]) -> ScoringHead:
+    weight = ridge.scoring_weight(_checked_weight(tensors), tensors["projection"])
+    held = {name: tensors[name] for name in ("projection", "counts")}
+    own_scores = ridge.own_scores(weight, tensors["cross"], tensors["counts"])
+    kept = arguments["balance"], arguments["ignore_index"], arguments["constant"]
+    return ScoringHead({**held, "weight": weight, "own_scores": own_scores}, *kept)
 
 
 def _checked_weight(tensors: Tensors) -> Tensor:

@@ -1,4 +1,4 @@
-"""The protocol of a head. Nothing outside a head asks which kind it is: it calls these methods.
+"""The protocol of a head. Nothing outside this package asks which kind it has.
 
 Only those that docs/python.md lists are public.
 """
@@ -6,7 +6,7 @@ Only those that docs/python.md lists are public.
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -17,10 +17,6 @@ from segacil_ext.fit import Batches, Learner, Method, StepReport, check_method
 from segacil_ext.head import inputs
 from segacil_ext.settings import HeadSettings, integer
 from segacil_ext.team import Team
-
-if TYPE_CHECKING:
-    from segacil_ext.head.analytic import AnalyticHead
-    from segacil_ext.head.scoring import ScoringHead
 
 # The score of a class with no pixels. -inf would turn into NaN when scores are upsampled.
 NEVER = -1e30
@@ -72,7 +68,7 @@ class Head(Learner):
     kind: ClassVar[str]  # as model files and `run` name it
     file_format: ClassVar[Format]
     run_settings: ClassVar[tuple[str, ...]] = ("seed",)  # those of `HeadSettings` that it takes
-    has_sums: ClassVar[bool] = False  # whether `exact` succeeds
+    has_sums: ClassVar[bool] = False  # that can be added, moved and taken out
     learns_by_batch: ClassVar[bool] = False  # whether it matters how a step's rows are grouped
 
     def __init__(self, ignore_index: int | None, constant: float = 0) -> None:
@@ -199,13 +195,6 @@ class Head(Learner):
         """Sets what needs no refitting. None leaves a value as it is."""
         if balance is not None or gamma is not None:
             raise ValueError("only the analytic head has a balance and a gamma")
-
-    def exact(self) -> "AnalyticHead":
-        """Itself, if it has sums that can be changed exactly. Otherwise it says why not."""
-        raise ValueError("only the analytic head has sums that can be added, moved and taken out")
-
-    def without_sums(self) -> "ScoringHead":
-        raise ValueError("only a model with the analytic head can be exported")
 
     def to_contents(self) -> Contents:
         return Contents(self.tensors(), self.arguments())

@@ -1,10 +1,11 @@
 """Scores from solved weights, and `ScoringHead`, which has nothing but those."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from segacil_ext import ops
 from segacil_ext.files.container import Contents, Tensors
@@ -82,10 +83,31 @@ class ScoringHead(Head):
         balance = self.balance if balanced else 0
         return ridge_scores(self.checked(features), projection, weight, counts, balance)
 
-    def traceable(self, factors: Tensor, *, rounded: bool = True) -> nn.Module:
-        """Its scores of (rows, d) features, each class's times its factor, in plain torch. Unless
+    def traceable(
+        self, factors: Tensor, leads: Tensor, *, rounded: bool
+    ) -> Callable[[Tensor], Tensor]:
+        """Its scores of (rows, d) features in plain torch, times `factors` and plus `leads`. Unless
         it is `rounded`, the staircase is the ramp through its steps."""
-        return _Traceable(self, factors * balance_factors(self.counts, self.balance), rounded)
+        is_int8 = self._held["projection"].dtype == torch.int8
+        # float32 holds the staircase's integers exactly, and is what other runtimes are quick in.
+        dtype = torch.float32 if is_int8 else torch.float64
+        projection = self._held["projection"].to(dtype)
+        factors = factors * balance_factors(self.counts, self.balance)
+        weight = (self._held["weight"] * factors).to(dtype)
+        offsets = leads.masked_fill(self.counts == 0, NEVER).float()
+
+        def expand(rows: Tensor) -> Tensor:
+            if not is_int8:
+                return reference.expand(rows, projection)
+            if not rounded:
+                return reference.ramp(rows, projection)
+            levels, scale = reference.quantise(rows)
+            return reference.staircase(levels.float() @ projection, scale).float()
+
+        def scores(rows: Tensor) -> Tensor:
+            return (expand(inputs.with_constant(rows, self.constant)) @ weight).float() + offsets
+
+        return scores
 
     def own_scores(self) -> Tensor:
         return self._held["own_scores"]
@@ -101,12 +123,6 @@ class ScoringHead(Head):
             raise ValueError(_NO_SUMS)
         if balance is not None:
             self.balance = balance
-
-    def exact(self) -> NoReturn:
-        raise ValueError(_NO_SUMS)
-
-    def without_sums(self) -> "ScoringHead":
-        return self
 
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("balance", "ignore_index", "constant")}
@@ -127,28 +143,3 @@ class ScoringHead(Head):
     @classmethod
     def from_contents(cls, contents: Contents) -> "ScoringHead":
         return cls(contents.tensors, **contents.settings)
-
-
-class _Traceable(nn.Module):
-    """float32 holds the staircase's integers exactly, and is what other runtimes are quick in."""
-
-    def __init__(self, head: ScoringHead, factors: Tensor, rounded: bool) -> None:
-        super().__init__()
-        tensors, self.rounded = head.tensors(), rounded
-        self.constant, self.staircase = head.constant, tensors["projection"].dtype == torch.int8
-        dtype = torch.float32 if self.staircase else torch.float64
-        self.projection = nn.Buffer(tensors["projection"].to(dtype))
-        self.weight = nn.Buffer((tensors["weight"] * factors).to(dtype))
-        self.floor = nn.Buffer(torch.where(tensors["counts"] == 0, NEVER, 0).float())
-
-    def forward(self, rows: Tensor) -> Tensor:
-        rows = inputs.with_constant(rows, self.constant)
-        if self.staircase and not self.rounded:
-            h = reference.ramp(rows, self.projection)
-        elif self.staircase:
-            levels, scale = reference.quantise(rows)
-            h = reference.staircase(levels.float() @ self.projection, scale).float()
-        else:
-            h = reference.expand(rows, self.projection)
-        scores: Tensor = (h @ self.weight).float() + self.floor
-        return scores

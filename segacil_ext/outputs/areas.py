@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image
 
 from segacil_ext.files.spreadsheets import as_text
-from segacil_ext.outputs.writer import Result, Size, Staged, Window, Writer
+from segacil_ext.outputs.writer import Result, Staged, Writer
+from segacil_ext.raster.windows import Size, Window
 
 TABLE = "areas"
 

@@ -1,7 +1,8 @@
 """A grey map of how sure each pixel is, in the mask's formats."""
 
 from segacil_ext.outputs.masks import Masks
-from segacil_ext.outputs.writer import Result, Window
+from segacil_ext.outputs.writer import Result
+from segacil_ext.raster.windows import Window
 
 
 class Confidence(Masks):

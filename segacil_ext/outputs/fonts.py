@@ -1,8 +1,9 @@
 """Finds a font for a class name, in whatever script it is written."""
 
-import warnings
 from functools import cache
 from importlib.metadata import distribution
+
+from segacil_ext.errors import warn
 
 
 @cache
@@ -17,10 +18,9 @@ def legible(name: str) -> tuple[str, str]:
     wanted = set(map(ord, text))
     if own := next((f for f in [usual, *sorted(findSystemFonts())] if wanted <= _letters(f)), None):
         return text, own
-    warnings.warn(
+    warn(
         f"no font here has the letters of {text!r}, so legends give their numbers; install one, "
-        "such as Noto",
-        stacklevel=1,
+        "such as Noto"
     )
     return "".join(c if ord(c) in _letters(usual) else f"<{ord(c):X}>" for c in text), usual
 

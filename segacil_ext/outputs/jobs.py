@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from segacil_ext.data import tiff
-from segacil_ext.data.images import find_images
 from segacil_ext.files.atomic import real_path
+from segacil_ext.raster import tiff
+from segacil_ext.raster.images import find_images
 
 
 @dataclass(frozen=True, eq=False)

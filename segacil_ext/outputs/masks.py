@@ -7,7 +7,8 @@ from PIL import Image
 
 from segacil_ext.files.mark import MARK
 from segacil_ext.outputs.jobs import Job
-from segacil_ext.outputs.writer import Bytes, Result, Slot, Window, Writer, save, save_picture
+from segacil_ext.outputs.writer import Bytes, Result, Slot, Writer, save, save_picture
+from segacil_ext.raster.windows import Window
 
 
 class Masks(Writer):

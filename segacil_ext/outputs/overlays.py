@@ -6,10 +6,11 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from segacil_ext.data.classes import BACKGROUND, Colour
+from segacil_ext.labels.classes import BACKGROUND, Colour
 from segacil_ext.outputs.fonts import legible
 from segacil_ext.outputs.jobs import Job
-from segacil_ext.outputs.writer import Result, Slot, Window, Writer, save_picture
+from segacil_ext.outputs.writer import Result, Slot, Writer, save_picture
+from segacil_ext.raster.windows import Window
 
 _LONGEST_SIDE = 2048  # it is for looking at; the mask has the full size
 _NARROWEST = 240  # leaves a legend room

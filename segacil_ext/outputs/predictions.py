@@ -5,20 +5,21 @@ import csv
 import io
 import re
 import time
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from segacil_ext.data.picture import slice_name
+from segacil_ext.errors import warn
 from segacil_ext.files.atomic import real_path, write_file
 from segacil_ext.files.spreadsheets import as_text
 from segacil_ext.outputs.folder import OutputFolder
 from segacil_ext.outputs.jobs import Job, folded
 from segacil_ext.outputs.manifest import Entry, Manifest
-from segacil_ext.outputs.writer import Legend, Row, Size, Staged, Writer
+from segacil_ext.outputs.writer import Legend, Row, Staged, Writer
+from segacil_ext.raster.picture import slice_name
+from segacil_ext.raster.windows import Size
 
 # A commit rewrites the tables, so it waits for some seconds, and for many times its own duration.
 _LEAST_WAIT, _WAIT_FACTOR = 10, 30
@@ -59,8 +60,7 @@ class Predictions:
             self._commit()
         others = sum(e.model not in (model, "") for e in self.folder.manifest.images.values())
         if others and self.written:
-            message = f"{self.folder.root} also holds another model's masks, of {others} image(s)"
-            warnings.warn(message, stacklevel=1)
+            warn(f"{self.folder.root} also holds another model's masks, of {others} image(s)")
 
     def writers(self, job: Job, index: int | None, size: Size) -> list[Writer]:
         """For one slice. Any thread may ask for them, and use them."""
@@ -162,10 +162,9 @@ class Predictions:
         """TABLE.csv, unless that is someone else's or has been changed: then TABLE-2.csv."""
         names = (table + f"-{number}" * (number > 1) + ".csv" for number in count(1))
         if (name := next(filter(self.folder.is_free, names))) != f"{table}.csv":
-            warnings.warn(
+            warn(
                 f"{self.folder.root / table}.csv is not as predict left it, so it stays, and the "
-                f"{table} are in {name}",
-                stacklevel=1,
+                f"{table} are in {name}"
             )
         return name
 

@@ -12,14 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
-from segacil_ext.data.classes import Colour
-from segacil_ext.data.palette import palette
 from segacil_ext.files.mark import MARK
+from segacil_ext.labels.classes import Colour
+from segacil_ext.labels.palette import palette
 from segacil_ext.outputs.jobs import Job
+from segacil_ext.raster.windows import Size, Window
 
 Bytes = NDArray[np.uint8]
-Size = tuple[int, int]
-Window = tuple[slice, slice]
 Row = dict[str, str]
 
 

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
-from segacil_ext.data.dataset import Dataset, NoSuchSplitError, Sample
-from segacil_ext.data.findings import Findings, UnlabelledError
-from segacil_ext.data.images import is_picture, read_picture, slices_of, visible_files
-from segacil_ext.data.layouts import has_layout, open_dataset
-from segacil_ext.data.picture import Picture, slice_name
 from segacil_ext.files.atomic import write_file
 from segacil_ext.files.mark import is_marked
+from segacil_ext.labels.dataset import Dataset, NoSuchSplitError, Sample
+from segacil_ext.labels.findings import Findings, UnlabelledError
+from segacil_ext.labels.layouts import has_layout, open_dataset
 from segacil_ext.outputs.jobs import folded
 from segacil_ext.paint.project import Project
+from segacil_ext.raster.images import is_picture, read_picture, slices_of, visible_files
+from segacil_ext.raster.picture import Picture, slice_name
 from segacil_ext.settings import MaskSettings
 
 # In a labelled folder these are no images, whichever split they belong to.

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import chain
-from typing import NamedTuple, Self
+from typing import Self
 
-from segacil_ext.data.class_lists import parse_class_list
-from segacil_ext.data.classes import BACKGROUND, MAX_CLASSES, VOID, Colour, is_background, name_key
-from segacil_ext.data.palette import voc_colour
+from segacil_ext.labels.class_lists import parse_class_list
+from segacil_ext.labels.classes import BACKGROUND, MAX_CLASSES, VOID, Colour, is_background
+from segacil_ext.labels.palette import free_colour
+from segacil_ext.labels.table import Class, ClassTable
 
 LIST = "classes.txt"
 
@@ -15,55 +15,38 @@ LIST = "classes.txt"
 _COLOURS = "4c8dff ffb020 ff4f81 2fd6a3 b07cff f4f15a 35d0f0 ff7a3d 9be04a f7a8d8"
 
 
-class Class(NamedTuple):
-    name: str
-    colour: Colour
-
-
 @dataclass(frozen=True)
 class Classes:
-    """Every change makes a new one, so that undo can keep the old."""
+    """The table, and where its classes came from. Each change makes a new one, for undo."""
 
-    by_id: Mapping[int, Class] = field(default_factory=dict)
+    table: ClassTable = field(default_factory=ClassTable)
     # What has become of the starting model's classes, by their ids there.
     inherited: tuple[int, ...] = ()
     # The same for the classes of the user's own masks, by name. A deleted one is VOID.
     brought: Mapping[str, int] = field(default_factory=dict)
 
-    def find(self, name: str) -> int | None:
-        keys = {name_key(one.name): label for label, one in self.by_id.items()}
-        return ({"background": BACKGROUND} | keys if keys else keys).get(name_key(name))
-
     def require(self, label: int) -> Class:
-        if label not in self.by_id:
+        if label not in self.table.by_id:
             raise ValueError(f"there is no class {label}; it may have been deleted in another tab")
-        return self.by_id[label]
+        return self.table.by_id[label]
 
     def added(self, name: str, colour: Colour | None = None) -> tuple[Self, int]:
-        if len(self.by_id) == MAX_CLASSES:
+        if len(self.table) == MAX_CLASSES:
             raise ValueError(f"a mask can hold no more than {MAX_CLASSES} classes")
-        label = min(set(range(VOID)) - self.by_id.keys())
-        taken = {(0, 0, 0), *(one.colour for one in self.by_id.values())}
-        usual = (tuple(bytes.fromhex(code)) for code in _COLOURS.split())
-        choices = chain([colour], usual, map(voc_colour, range(VOID + 1)))
-        red, green, blue = next(c for c in choices if c and c not in taken)
-        return self.with_class(label, Class(name, (red, green, blue))), label
+        label, taken = self.table.free_id(), [(0, 0, 0), *self.table.colours]
+        usual = ((red, green, blue) for red, green, blue in map(bytes.fromhex, _COLOURS.split()))
+        return self.with_class(label, name, free_colour(label, taken, colour, *usual)), label
 
     def matched(self, name: str, colour: Colour | None, *, first: bool) -> tuple[Self, int]:
         """For a class of a model or of the user's masks. It is added if it is not here."""
-        known = BACKGROUND if first and self.by_id and is_background(name) else self.find(name)
+        known = (
+            BACKGROUND if first and self.table and is_background(name) else self.table.find(name)
+        )
         return self.added(name, colour) if known is None else (self, known)
 
-    def with_class(self, label: int, new: Class) -> Self:
-        new = new._replace(name=new.name.strip())
-        if not new.name:
-            raise ValueError("a class needs a name")
-        if (other := self.find(new.name)) not in (None, label):
-            taken = self.by_id[other or BACKGROUND].name
-            raise ValueError(f"there is a class {taken!r} already; join the two, or rename it")
-        made = replace(self, by_id=dict(sorted({**self.by_id, label: new}.items())))
-        if made.text() is None:
-            raise ValueError(f"{new.name!r} would mean something else in {LIST}; reword it")
+    def with_class(self, label: int, name: str, colour: Colour) -> Self:
+        if (made := replace(self, table=self.table.with_class(label, name, colour))).text() is None:
+            raise ValueError(f"{name.strip()!r} would mean something else in {LIST}; reword it")
         return made
 
     def joined(self, label: int, target: int) -> Self:
@@ -75,14 +58,14 @@ class Classes:
         heir = BACKGROUND if target == VOID else target
         return replace(
             self,
-            by_id={own: one for own, one in self.by_id.items() if own != label},
+            table=self.table.without(label),
             inherited=tuple(heir if own == label else own for own in self.inherited),
             brought={name: target if own == label else own for name, own in self.brought.items()},
         )
 
     def text(self) -> str | None:
         """A name to a line if that reads back as it should, or else each after its id."""
-        names = {label: one.name for label, one in self.by_id.items()}
+        names = {label: one.name for label, one in self.table.by_id.items()}
         spare = {1: "\N{ELEMENT OF}"} if len(names) == 1 else {}  # a list needs two
 
         def written(form: str, lines: Mapping[int, str]) -> str:

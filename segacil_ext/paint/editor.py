@@ -8,14 +8,14 @@ from typing import Self
 
 import numpy as np
 
-from segacil_ext.data.classes import VOID
-from segacil_ext.data.dataset import Labels as Mask
+from segacil_ext.labels.classes import VOID
+from segacil_ext.labels.dataset import Labels as Mask
 from segacil_ext.paint import messages, shapes
 from segacil_ext.paint.catalogue import Item
-from segacil_ext.paint.classes import Class, Classes
+from segacil_ext.paint.classes import Classes
 from segacil_ext.paint.labels import Labels
 from segacil_ext.paint.project import Project
-from segacil_ext.paint.shapes import Window
+from segacil_ext.raster.windows import Window
 
 _UNDO_STEPS, _UNDO_BYTES = 1000, 2**27
 _REMEMBERED_KEYS = 4096
@@ -105,8 +105,8 @@ class Editor:
             case messages.ChangeClass():
                 name, colour = classes.require(edit.label)
                 red, green, blue = bytes.fromhex(edit.colour[1:]) if edit.colour else colour
-                new = Class(name if edit.name is None else edit.name, (red, green, blue))
-                return [], classes.with_class(edit.label, new)
+                name = name if edit.name is None else edit.name
+                return [], classes.with_class(edit.label, name, (red, green, blue))
             case messages.JoinClass():
                 joined = classes.joined(edit.label, edit.target)
                 holders = [i for i in self._labelled() if edit.label in self._labels.pixels[i]]
@@ -144,7 +144,7 @@ class Editor:
         """Whenever the process dies, every id in a mask has its class."""
         project, classes = self._project, step.classes[side]
         changes = classes is not project.classes
-        first = classes.by_id.keys() >= project.classes.by_id.keys()
+        first = classes.table.by_id.keys() >= project.classes.table.by_id.keys()
         if changes and first:
             project.save(classes)
         for patch in step.patches:

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
-from segacil_ext.data.folder import Folder
+from segacil_ext.labels.folder import Folder
 from segacil_ext.paint import messages
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.changes import Changes
@@ -15,7 +15,7 @@ from segacil_ext.paint.classes import Classes
 from segacil_ext.paint.recipe import Recipe
 from segacil_ext.progress import Progress, following
 from segacil_ext.segmenter import Segmenter
-from segacil_ext.segmenter.storage import MODEL_FILE
+from segacil_ext.segmenter.record import MODEL_FILE
 from segacil_ext.workflows import model_file
 from segacil_ext.workflows.predict import planned, predict
 
@@ -84,7 +84,7 @@ class Export(Progress):
         model = recipe.model(device)
         model.suit(folder, settings.images)
         model.learn(folder, settings.replace, again=settings.again)
-        colours = dict(classes.by_id.values())
+        colours = dict(classes.table.by_id.values())
         model.colours = [colours[name] for name in model.class_names]
         return model
 

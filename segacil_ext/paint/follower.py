@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from segacil_ext.data.classes import VOID
+from segacil_ext.labels.classes import VOID
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.changes import Changes
 from segacil_ext.paint.labels import Labels
@@ -26,8 +26,8 @@ from segacil_ext.paint.project import Project
 from segacil_ext.paint.recipe import inherited_ids
 
 if TYPE_CHECKING:
+    from segacil_ext.scoring.scorer import Scorer
     from segacil_ext.segmenter import Segmenter
-    from segacil_ext.segmenter.decoder import Decoder
 
 _DRAWING = 0.2  # seconds for which the cores are left to the browser, after a prediction
 _QUICK = 0.25  # seconds, for all parts of an image
@@ -60,7 +60,7 @@ class Follower:
         self.idle, self._wake = threading.Event(), threading.Event()
         self._inherited: tuple[int, ...] | None = None
         self._learning = changes.stamp()  # rises when predictions are to be made again
-        self._decoder: tuple[int, Decoder | None] = 0, None  # one solve serves all parts
+        self._scorer: tuple[int, Scorer | None] = 0, None  # one solve serves all parts
         self._part_seconds = math.inf  # of the last prediction in full
 
     def wake(self) -> None:
@@ -138,22 +138,23 @@ class Follower:
             lock.release()
 
     def _cut(self, lessons: Lessons, item: Item) -> None:
-        self.overlay = Overlay(item, lessons.image(item).surface.parts)
+        self.overlay = Overlay(item, [part.window for part in lessons.image(item).parts()])
         self.predict_again()  # with what the scout has taught meanwhile
 
     def _predict(self, lessons: Lessons, overlay: Overlay, index: int, in_full: bool) -> None:
-        surface, learning = lessons.image(overlay.item).surface, self._learning
-        if self._decoder[0] != learning:
+        part, learning = lessons.image(overlay.item).parts()[index], self._learning
+        if self._scorer[0] != learning:
             knows = len(lessons.draft.head.counts)
-            self._decoder = learning, lessons.draft.decoder() if knows else None
-        if (decoder := self._decoder[1]) is None:
-            surface.prepare(index)  # so that the first stroke finds its features
+            self._scorer = learning, lessons.draft.scorer() if knows else None
+        if (scorer := self._scorer[1]) is None:
+            part.block()  # so that the first stroke finds its features
             overlay.put(index, VOID, 255, learning, in_full=True)
             return
         in_full |= self._part_seconds * len(overlay.parts) < _QUICK
-        sketch, started = None if in_full else surface.sketch(index, decoder), time.monotonic()
-        mask, confidence = sketch or surface.predict(index, decoder)
+        sketch, started = None if in_full else scorer.sketch(part), time.monotonic()
+        mask, confidence = sketch or scorer.predict(scorer.score(part))
+        assert confidence is not None
+        ids, levels = np.array(lessons.ids, np.uint8)[mask.cpu().numpy()], confidence.cpu().numpy()
         if sketch is None:
             self._part_seconds = time.monotonic() - started
-        ids = np.array(lessons.ids, np.uint8)[mask.numpy()]
-        overlay.put(index, ids, np.asarray(confidence), learning, in_full=sketch is None)
+        overlay.put(index, ids, levels, learning, in_full=sketch is None)

@@ -10,14 +10,14 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from segacil_ext.data.classes import VOID
-from segacil_ext.data.dataset import Labels as Mask
-from segacil_ext.data.images import open_picture
-from segacil_ext.data.palette import palette
 from segacil_ext.files.atomic import write_file
+from segacil_ext.labels.classes import VOID
+from segacil_ext.labels.dataset import Labels as Mask
+from segacil_ext.labels.palette import palette
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.changes import Changes
 from segacil_ext.paint.project import Project
+from segacil_ext.raster.images import open_picture
 from segacil_ext.recent import Recent
 
 # VOC's, whatever the page shows: void is then never mistaken for a white object.
@@ -81,7 +81,7 @@ class Labels:
 
     def forget_blanks(self) -> None:
         """For when the classes that they were made with have changed."""
-        self._masks.clear()
+        self._masks.discard()
 
     def _read(self, item: Item) -> Mask:
         if not self.exists(item):
@@ -107,7 +107,7 @@ class Labels:
         if picture.mode != "P" or not _PALETTE.startswith(bytes(picture.getpalette() or ())):
             raise ValueError(f"{item.mask} has lost its palette; restore it, or delete it")
         mask = np.array(picture)
-        if strays := counted(mask).keys() - self._project.classes.by_id.keys():
+        if strays := counted(mask).keys() - self._project.classes.table.by_id.keys():
             raise ValueError(f"{item.mask} holds the id {min(strays)}, which is no class")
         return mask, picture.info.get(_COPIED) == _hash(mask)
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from segacil_ext.data.classes import VOID
-from segacil_ext.data.intake import as_tensor
+from segacil_ext.labels.classes import VOID
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.labels import Labels, counted
 from segacil_ext.paint.pictures import Pixels
+from segacil_ext.raster.intake import as_tensor
 
 if TYPE_CHECKING:
     from segacil_ext.segmenter.draft import Draft, DraftImage

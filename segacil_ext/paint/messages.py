@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from segacil_ext.data.classes import VOID
+from segacil_ext.labels.classes import VOID
 from segacil_ext.settings import MAX_PIXELS
 
 Coordinate = Annotated[float, Field(ge=-MAX_PIXELS, le=MAX_PIXELS)]

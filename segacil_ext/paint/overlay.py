@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segacil_ext.data.classes import VOID
+from segacil_ext.labels.classes import VOID
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.pictures import under_tile
-from segacil_ext.paint.shapes import Window
+from segacil_ext.raster.windows import Window
 
 Box = tuple[tuple[float, float], tuple[float, float]]  # two corners, each across and down
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from segacil_ext.data.intake import measure
-from segacil_ext.data.picture import Picture
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.project import Project
+from segacil_ext.raster.intake import measure
+from segacil_ext.raster.picture import Picture
 from segacil_ext.recent import Recent
 from segacil_ext.settings import ImageSettings
 

@@ -16,13 +16,14 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from segacil_ext.data.images import PAINT_MARK, visible_files
-from segacil_ext.data.intake import Intake
-from segacil_ext.data.text import read_json, read_text
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import write_file
 from segacil_ext.files.header import blaming
-from segacil_ext.paint.classes import LIST, Class, Classes, names_in
+from segacil_ext.labels.table import Class, ClassTable
+from segacil_ext.labels.text import read_json, read_text
+from segacil_ext.paint.classes import LIST, Classes, names_in
+from segacil_ext.raster.images import PAINT_MARK, visible_files
+from segacil_ext.raster.intake import Intake
 
 CACHE = "cache"
 _VERSION = 1
@@ -65,14 +66,14 @@ class Project:
             classes = classes or self.classes
             saved = {
                 "version": _VERSION,
-                "classes": [[label, *one] for label, one in classes.by_id.items()],
+                "classes": [[label, *one] for label, one in classes.table.by_id.items()],
                 "inherited": classes.inherited,
                 "brought": classes.brought,
                 "intake": asdict(self.intake),
                 "settings": self.settings,
                 "stems": self.stems,
             }
-            if classes.by_id:
+            if classes.table:
                 write_file(self.root / LIST, str(classes.text()).encode())
             write_file(self.root / PAINT_MARK, json.dumps(saved).encode())
             self.classes = classes
@@ -86,6 +87,6 @@ class Project:
             listed = names_in(read_text(self.root / LIST)) if (self.root / LIST).exists() else {}
             if listed.keys() == by_id.keys():  # a name may have been corrected there
                 by_id = {label: one._replace(name=listed[label]) for label, one in by_id.items()}
-            self.classes = Classes(by_id, tuple(saved["inherited"]), saved["brought"])
+            self.classes = Classes(ClassTable(by_id), tuple(saved["inherited"]), saved["brought"])
             self.intake = Intake(**saved["intake"])
             self.settings, self.stems = saved["settings"], saved["stems"]

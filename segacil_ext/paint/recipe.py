@@ -8,13 +8,13 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from segacil_ext.data.classes import VOID, check_limit, name_key
-from segacil_ext.data.dataset import Dataset
-from segacil_ext.data.intake import Intake
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import write_file
+from segacil_ext.labels.classes import VOID, check_limit, name_key
+from segacil_ext.labels.dataset import Dataset
 from segacil_ext.paint.classes import Classes
 from segacil_ext.paint.project import CACHE, Project
+from segacil_ext.raster.intake import Intake
 from segacil_ext.settings import (
     ImageSettings,
     LearnSettings,
@@ -51,11 +51,11 @@ class Recipe:
         from segacil_ext.segmenter import Segmenter
         from segacil_ext.team import Team
         from segacil_ext.workflows.devices import choose_device
-        from segacil_ext.workflows.learn import new_model
+        from segacil_ext.workflows.learn import first_model
 
         device = choose_device(device_name)
         model = (
-            Segmenter.load(self.start) if self.start else new_model(self.settings, device, Team())
+            Segmenter.load(self.start) if self.start else first_model(self.settings, device, Team())
         )
         for rename in self.renames:
             model.rename(*rename)
@@ -104,10 +104,11 @@ def starting_model(project: Project, asked: PaintSettings) -> "Segmenter | None"
         if project.classes.inherited:  # the copy has been deleted
             project.classes, project.intake = replace(project.classes, inherited=()), Intake()
         return None
+    from segacil_ext.head.analytic import exact
     from segacil_ext.segmenter import Segmenter
 
     model = Segmenter.load(path)
-    model.head.exact()
+    exact(model.head)
     check_limit(model.class_names)
     if model.intake.ranges or not model.intake.bands:
         model.intake.refuse_other(asked.images)
@@ -129,12 +130,12 @@ def starting_model(project: Project, asked: PaintSettings) -> "Segmenter | None"
 def with_brought(classes: Classes, brought: Dataset | None) -> Classes:
     """With the classes of the user's masks and, whatever comes, a first one."""
     names = brought.classes.names if brought else []
-    colours = {label: c for c, label in brought.classes.colours.items()} if brought else {}
+    colours = brought.classes.given_colours if brought else {}
     for place, name in enumerate(names):
         if name not in classes.brought:
             classes, label = classes.matched(name, colours.get(place), first=not place)
             classes = replace(classes, brought={**classes.brought, name: label})
-    return classes if classes.by_id else classes.added("background")[0]
+    return classes if classes.table else classes.added("background")[0]
 
 
 def inherited_ids(inherited: Sequence[int]) -> list[int]:
@@ -152,7 +153,7 @@ def _renames(names: Sequence[str], classes: Classes) -> Iterator[Rename]:
     for name, label in zip(names, classes.inherited, strict=True):
         if kept.setdefault(label, name) != name:
             yield Rename(name, kept[label], join=True)
-    wanted = {label: classes.by_id[label].name for label in kept}
+    wanted = {label: classes.table.by_id[label].name for label in kept}
     keys = {name_key(name) for name in (*kept.values(), *wanted.values())}
     spare = (one for one in map("renaming {}".format, count(1)) if name_key(one) not in keys)
     for label, name in kept.items():  # one whose name another takes steps aside first

@@ -8,13 +8,13 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from segacil_ext.data.intake import as_tensor
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.changes import Changes
 from segacil_ext.paint.follower import Follower
 from segacil_ext.paint.lessons import Lessons
 from segacil_ext.paint.pictures import Pictures
 from segacil_ext.progress import giving_way
+from segacil_ext.raster.intake import as_tensor
 
 if TYPE_CHECKING:
     from torch import Tensor

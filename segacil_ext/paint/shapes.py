@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from segacil_ext.raster.windows import Window
+
 Point = tuple[float, float]
-Window = tuple[slice, slice]
 
 _FARTHEST = 2**17
 

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from segacil_ext.data.classes import BACKGROUND, VOID
-from segacil_ext.data.dataset import Labels as Mask
-from segacil_ext.data.findings import Findings
-from segacil_ext.data.intake import as_tensor
 from segacil_ext.files.atomic import real_path
+from segacil_ext.labels.classes import BACKGROUND, VOID
+from segacil_ext.labels.dataset import Labels as Mask
+from segacil_ext.labels.findings import Findings
 from segacil_ext.paint import messages
 from segacil_ext.paint import recipe as recipes
 from segacil_ext.paint.catalogue import Item, brought_labels, find_items
@@ -28,6 +27,7 @@ from segacil_ext.paint.pictures import Pictures
 from segacil_ext.paint.project import Project
 from segacil_ext.paint.recipe import Recipe
 from segacil_ext.paint.scout import Scout
+from segacil_ext.raster.intake import as_tensor
 from segacil_ext.settings import PaintSettings
 
 if TYPE_CHECKING:
@@ -176,7 +176,7 @@ class Workspace:
                     "pixels": sum(own.get(label, 0) for own in pixels.values()),
                     "inherited": label in classes.inherited,
                 }
-                for label, (name, colour) in classes.by_id.items()
+                for label, (name, colour) in classes.table.by_id.items()
             ],
             "stamps": {item.id: stamp for item, stamp in stamps.items()},
             "labelled": [item.id for item in {*self._unread, *filter(pixels.get, pixels)}],
@@ -206,7 +206,7 @@ class Workspace:
 
             if (learned := learned_mask(self._start, as_tensor(image))) is not None:
                 ids = np.array(recipes.from_model_ids(self.project.classes), np.uint8)
-                return np.asarray(ids[learned.numpy()])
+                return np.asarray(ids[learned])
         return np.full(image.shape[:2], VOID, np.uint8)
 
     def _labelled(self, pause: Callable[[], object] = lambda: None) -> list[Item]:

@@ -1,7 +1,7 @@
-"""An encoder, a head and class names: from images to masks."""
+"""An encoder, a head and class names: the public faces, and the file that holds them."""
 
+from segacil_ext.segmenter.building import load_encoder
 from segacil_ext.segmenter.draft import Draft
 from segacil_ext.segmenter.model import Segmenter
-from segacil_ext.segmenter.storage import load_encoder
 
 __all__ = ["Draft", "Segmenter", "load_encoder"]

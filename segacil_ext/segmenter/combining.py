@@ -6,13 +6,14 @@ from dataclasses import asdict, replace
 from itertools import combinations
 from typing import Any
 
-from segacil_ext.data.classes import ids_by_key, name_key
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import StrPath
 from segacil_ext.files.container import Contents, Format, raw_bytes
+from segacil_ext.head.analytic import exact
 from segacil_ext.head.change import Change
-from segacil_ext.segmenter.history import StepRecord
+from segacil_ext.labels.classes import ids_by_key, name_key
+from segacil_ext.learning.history import StepRecord
 from segacil_ext.segmenter.model import Segmenter
 
 STEP = Format("step")
@@ -37,7 +38,7 @@ def merge(models: Mapping[str, Segmenter], base: Segmenter | None = None) -> Seg
     changes = [_learned_by(model, result) for _, model in others]
     changes += [-_learned_by(base, result)] * len(others) if base else []
     total = sum(changes[1:], changes[0])
-    result.head.exact().apply_change(total, "the base holds rows that the models lack")
+    exact(result.head).apply_change(total, "the base holds rows that the models lack")
     for name, model in others:
         theirs = _steps(model)
         result.history.steps = [
@@ -51,13 +52,13 @@ def merge(models: Mapping[str, Segmenter], base: Segmenter | None = None) -> Seg
 
 def save_step(model: Segmenter, before: Change, path: StrPath) -> None:
     """Writes what the model's last step has changed since its head had learned `before`."""
-    change = model.head.exact().learned() + -before
+    change = exact(model.head).learned() + -before
     STEP.save(path, Contents(change.to_tensors(), {"id": model.history.steps[-1].id}))
 
 
 def subtract(model: Segmenter, path: StrPath) -> StepRecord:
     """Takes out the step that `save_step` wrote to `path`."""
-    head = model.head.exact()
+    head = exact(model.head)
     model.checked_settings()
     history, names = model.history, model.class_names
     with STEP.open(path) as contents:
@@ -85,13 +86,14 @@ def subtract(model: Segmenter, path: StrPath) -> StepRecord:
     # Ids stay as they are, so only the names at the end can go.
     needed = {name_key(name) for other in history.steps for name in other.class_names if name}
     while len(names) > max(1, len(head.counts)) and name_key(names[-1]) not in needed:
-        model.classes.remove(len(names) - 1)
+        names.pop()
+    model.checked_classes()
     return step
 
 
 def _identity(model: Segmenter) -> dict[str, Any]:
     """The encoder's precision is no part of it: the features are near enough to share a head."""
-    head, encoder = model.head.exact(), model.encoder
+    head, encoder = exact(model.head), model.encoder
     model.checked_settings()
     colours = (encoder.spec.mean, encoder.spec.std) if isinstance(encoder, Encoder) else None
     return {
@@ -156,8 +158,11 @@ def _refuse_overlap(
 
 def _learned_by(other: Segmenter, model: Segmenter) -> Change:
     """In the ids of `model`, which gets any class that it lacks."""
-    ids = model.classes.match(other.class_names, dict(enumerate(other.colours)))
-    return other.head.exact().learned().renumbered(ids)
+    classes, ids = model.checked_classes().matched(
+        other.class_names, dict(enumerate(other.colours))
+    )
+    model.set_classes(classes)
+    return exact(other.head).learned().renumbered(ids)
 
 
 def _reconciled(mine: StepRecord, theirs: StepRecord) -> StepRecord:

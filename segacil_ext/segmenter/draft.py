@@ -9,33 +9,36 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
-from dataclasses import asdict
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import interpolate
 
-from segacil_ext.data.classes import BACKGROUND, VOID
-from segacil_ext.features.tiled import Block, Tiled
-from segacil_ext.head.base import require_classes
+from segacil_ext.features.picks import Picks
+from segacil_ext.features.view import Block, Part, View
+from segacil_ext.head.analytic import exact
 from segacil_ext.head.inputs import IGNORED
-from segacil_ext.ops.blocks import PANEL_ROWS, spans
-from segacil_ext.progress import give_way
+from segacil_ext.labels.classes import BACKGROUND, VOID
+from segacil_ext.labels.marks import Marks
+from segacil_ext.learning.ledger import Ledger
+from segacil_ext.learning.move import Move, aligned, move
+from segacil_ext.raster.given import AnyImage, as_raster
+from segacil_ext.raster.raster import Raster
 from segacil_ext.recent import Recent
-from segacil_ext.segmenter.decoder import Decoder
-from segacil_ext.segmenter.history import History
-from segacil_ext.segmenter.inputs import AnyImage, check_image
-from segacil_ext.segmenter.ledger import ImageId, Ledger
+from segacil_ext.scoring.scorer import Scorer
+from segacil_ext.scoring.stages import stages_for
 from segacil_ext.segmenter.model import Segmenter
-from segacil_ext.segmenter.surface import Surface, surface_of
 from segacil_ext.settings import integer
 
 _OPEN_IMAGES = 2  # the one in view, and one that is being learned behind it
+_PART_PIXELS = 560  # a side: a fraction of a second's work
+_GLIMPSED_ROWS = 128
 
 # Up to this width a fresh solve takes a moment. Beyond it, few rows go in by Woodbury.
 _QUICK_WIDTH, _WIDTH_PER_ROW = 4096, 9
-
-_GLIMPSED_ROWS, _GLIMPSED_PARTS = 128, 4
 
 
 class Draft:
@@ -50,12 +53,13 @@ class Draft:
     """
 
     def __init__(self, model: Segmenter, memory: int = 2**28) -> None:
-        self.head = copy(model.head.exact())  # its tensors are replaced, and never written to
-        self._model, self._settings = _twin(model), model.checked_settings()
-        self._replaces = not model.history.has_gaps(model.head)
+        self.head = copy(exact(model.head))  # its tensors are replaced, and never written to
+        self._settings, self._recipe = model.checked_settings(), model.recipe
+        self._ledger = Ledger(model.history, model.head, model.class_names, self._recipe)
         self._blocks = Recent[Block](integer("memory", memory, 0, 2**63), lambda b: b.nbytes)
-        self._surfaces = Recent[Surface](_OPEN_IMAGES, lambda _: 1)
-        self._marked = Counter(_images_of(self._model))  # the images that have each class
+        self._parts = Recent[list[Part]](_OPEN_IMAGES, lambda _: 1)
+        # The images that have each class.
+        self._marked = Counter(dict(enumerate(model.history.images_of(model.class_names))))
         self._taken_out: set[bytes] = set()
         self._counting = threading.Lock()
 
@@ -63,65 +67,64 @@ class Draft:
         """Takes what `Segmenter.predict` takes. A path, or a function that gives the image, is
         read only when it is needed, and is not held in memory."""
         read = image if callable(image) else lambda: image
-        return DraftImage(self, lambda: check_image(read(), self._model.intake))
+        return DraftImage(self, lambda: as_raster(read(), self._recipe.intake))
 
     def glimpse(self, image: Tensor) -> Tensor:
         """A few of an image's rows, for `doubt`. Another thread may call it."""
-        featuriser, random = self._model.featuriser, torch.Generator().manual_seed(0)
-        if not isinstance(featuriser, Tiled):
-            rows = featuriser.rows([image], [None]).values
-            return rows[torch.randperm(len(rows), generator=random)[:_GLIMPSED_ROWS]].cpu()
-        parts, picks = featuriser.scene(image).parts(), []
-        chosen = torch.randperm(len(parts), generator=random)[:_GLIMPSED_PARTS].tolist()
-        for part in (parts[n] for n in chosen):
-            count = (_GLIMPSED_ROWS // len(chosen),)
-            down, across = (torch.randint(s.start, s.stop, count, generator=random) for s in part)
-            picks.append(down * image.shape[2] + across)
-        return featuriser.rows([image], [torch.cat(picks)]).values.cpu()
+        return self._recipe.view(Raster(image)).glimpse(_GLIMPSED_ROWS).cpu()
 
     def doubt(self, glimpses: list[Tensor]) -> list[float]:
         """For each, the mean chance that a pixel is not of its predicted class."""
-        decoder = self.decoder()
-        scores = (decoder.row_scores(rows) * decoder.sharpness for rows in glimpses)
+        head = self.scorer().head
+        scores = (head.cautiously(rows) * head.sharpness for rows in glimpses)
         return [1 - float(own.softmax(1).amax(1).mean()) for own in scores]
 
-    def decoder(self) -> Decoder:
+    def scorer(self) -> Scorer:
         """For the head as it is now, whatever it goes on to learn."""
-        require_classes((head := copy(self.head)).counts)
-        model, classes = self._model, len(head.counts)
-        images = [self._marked[label] for label in range(classes)]
-        return Decoder(model.featuriser, head, images, self._settings)
+        head = copy(self.head)
+        images = [self._marked[label] for label in range(len(head.counts))]
+        return Scorer(self._recipe, head, images, self._settings)
 
-    def _take_out(self, image: Tensor) -> None:
-        """What the model has learned from this image, if anything."""
-        ledger = Ledger(self._model.history, self._model.class_names)
-        if not (self._replaces and ledger.counting(ledger.places(known := ImageId(image)))):
+    def _take_out(self, view: View) -> None:
+        """What the model has learned from this image, if anything, and unless a copy of it has."""
+        ledger, raster = self._ledger, view.raster
+        if ledger.has_gaps or not (places := ledger.counting(ledger.places(raster))):
             return
-        before, twin = self._model.head.exact().learned(), _twin(self._model)
-        twin.forget(image)
+        old = [ledger.open(raster, place) for place in places]
         with self._counting:
-            if known.content not in self._taken_out:  # by a copy of the image
-                self.head.apply_change(twin.head.exact().learned() + -before, "")
-                self._taken_out.add(known.content)
-                self._marked.update(_images_of(twin))
-                self._marked.subtract(_images_of(self._model))
+            if raster.id in self._taken_out:
+                return
+            self._taken_out.add(raster.id)
+        try:
+            with self.head.step() as step:
+                leaving = Move.of(view, old, Picks.none(view.numbering))
+                move(self.head, step, [leaving], hashed=True)
+        except BaseException:
+            self._taken_out.remove(raster.id)
+            raise
+        for learned in old:
+            self._recount(learned.marks.held, frozenset())
 
-    def _relabel(self, rows: Tensor, old: Tensor, new: Tensor) -> None:
-        head = self.head
-        few = head.width > max(_QUICK_WIDTH, _WIDTH_PER_ROW * len(rows))
-        with head.step("woodbury" if few and (new != IGNORED).all() else "gram") as step:
-            for some in spans(len(rows), PANEL_ROWS):
-                give_way()
-                step.relabel(head.canonical(head.checked(rows[some])), old[some], new[some])
+    def _recount(self, old: frozenset[int], new: frozenset[int]) -> None:
+        with self._counting:
+            self._marked.subtract(old)
+            self._marked.update(new)
+
+    def _move(self, part: Part, old: Picks, new: Picks) -> None:
+        few = self.head.width > max(_QUICK_WIDTH, _WIDTH_PER_ROW * len(new))
+        with self.head.step(
+            "woodbury" if few and (new.labels != IGNORED).all() else "gram"
+        ) as step:
+            move(self.head, step, [Move(part.view.raster.name, part.rows, [old], new)])
 
 
 class DraftImage:
     """From `Draft.open`."""
 
-    def __init__(self, draft: Draft, read: Callable[[], Tensor]) -> None:
+    def __init__(self, draft: Draft, read: Callable[[], Raster]) -> None:
         self._draft, self._read = draft, read
-        self._numbers = self._labels = torch.zeros(0, dtype=torch.int64)  # as the sums have them
-        self._held: set[int] = set()
+        self._picks: Picks | None = None  # as the sums have them
+        self._held = frozenset[int]()
 
     def label(self, mask: Tensor) -> None:
         """Takes this (H, W) uint8 mask in place of the last. 255 is unlabelled."""
@@ -130,93 +133,69 @@ class DraftImage:
 
     def predict(self) -> Tensor:
         """The (H, W) class ids."""
-        mask, decoder = torch.empty(self._size(), dtype=torch.int64), self._draft.decoder()
-        for index, part in enumerate(self.surface.parts):
-            mask[part] = self.surface.predict(index, decoder).mask
+        scorer, parts = self._draft.scorer(), self.parts()
+        mask = torch.empty(parts[0].view.raster.size, dtype=torch.int64)
+        for part in parts:
+            mask[part.window] = scorer.score(part).best_classes()
         return mask
 
     def release(self) -> None:
         """Lets go of its features, which are computed again if they are needed."""
-        self.surface.release()
-        self._draft._surfaces.discard(self)
+        self._draft._blocks.discard(lambda key: key[0] is self)
+        self._draft._parts.discard(lambda key: key is self)
+
+    def parts(self) -> list[Part]:
+        """Each remembers its features, for as long as the draft has room."""
+
+        def cut() -> list[Part]:
+            reach = sum(stage.reach for stage in stages_for(recipe.encoder, draft._settings))
+            parts = enumerate(recipe.view(self._read()).parts(reach, side=_PART_PIXELS))
+            return [
+                replace(p, block=partial(draft._blocks.get, (self, n), p.block)) for n, p in parts
+            ]
+
+        draft, recipe = self._draft, self._draft._recipe
+        return draft._parts.get(self, cut)
 
     def labelling(self, mask: Tensor) -> Iterator[None]:
         """`label`, with a pause before each further part. It may be given up at any pause."""
         if not isinstance(mask, Tensor) or mask.dtype != torch.uint8:
             raise TypeError("a mask must be a uint8 tensor, in which 255 is unlabelled")
-        if mask.shape != self._size():
-            raise ValueError(f"the mask must have shape {self._size()}, not {tuple(mask.shape)}")
-        draft, mask = self._draft, mask.cpu()
-        numbers, labels = self.surface.labelled(mask.short().masked_fill_(mask == VOID, IGNORED))
-        if not self._held and draft._model.history.steps:
-            draft._take_out(self._read())
-        held = {BACKGROUND, *torch.bincount(mask.flatten())[:VOID].nonzero()[:, 0].tolist()}
-        with draft._counting:
-            draft._marked.subtract(self._held)
-            draft._marked.update(held)
-        self._held = held
+        draft, view = self._draft, self.parts()[0].view
+        if mask.shape != view.raster.size:
+            raise ValueError(
+                f"the mask must have shape {view.raster.size}, not {tuple(mask.shape)}"
+            )
+        marks = Marks.of_bytes(mask.cpu().numpy())
+        new = draft._recipe.pick(marks, view.numbering)
+        if self._picks is None:
+            draft._take_out(view)
+            self._picks = Picks.none(new.grid)
+        draft._recount(self._held, marks.held)
+        self._held = marks.held
 
-        kept = self._labels != IGNORED
-        old, new = _aligned((self._numbers[kept], self._labels[kept]), (numbers, labels))
-        self._numbers, self._labels = old
-        changed = (self._labels != new[1]).nonzero()[:, 0]
-        for part in range(len(self.surface.parts)):
-            surface = self.surface
-            if len(own := changed[surface.within(part, self._numbers[changed])]):
-                rows = surface.rows(part, self._numbers[own])
-                draft._relabel(rows, self._labels[own], new[1][own])
-                self._labels[own] = new[1][own]
-                if not self._labels.equal(new[1]):
+        old, new = aligned(self._picks, new)
+        self._picks, changed = old, (old.labels != new.labels).nonzero()[:, 0]
+        pixels, count = view.pixels(old.numbers[changed]), len(self.parts())
+        del view  # a lesson that waits must not keep its image in memory
+        for index in range(count):
+            if len(own := changed[self.parts()[index].holds(pixels)]):
+                draft._move(self.parts()[index], old.only(own), new.only(own))
+                old.labels[own] = new.labels[own]
+                if not old.labels.equal(new.labels):
                     yield
 
-    @property
-    def surface(self) -> Surface:
-        draft, model = self._draft, self._draft._model
-        own = model.featuriser, draft._blocks, self
-        return draft._surfaces.get(
-            self, lambda: surface_of(self._read(), *own, refine=model.refine)
-        )
 
-    def _size(self) -> tuple[int, int]:
-        down, across = self.surface.parts[-1]
-        return down.stop, across.stop
-
-
-def learned_mask(model: Segmenter, image: Tensor) -> Tensor | None:
+def learned_mask(model: Segmenter, image: Tensor) -> NDArray[np.uint8] | None:
     """The labels that a draft would replace. Of a full mask, a pixel model keeps only a sample."""
-    if model.history.has_gaps(model.head):
-        return None
-    ledger, known = Ledger(model.history, model.class_names), ImageId(image)
-    mask, size = None, image.shape[1:]
-    for place in ledger.counting(ledger.places(known)):
+    ledger, raster = (
+        Ledger(model.history, model.head, model.class_names, model.recipe),
+        Raster(image),
+    )
+    mask = None
+    for place in () if ledger.has_gaps else ledger.counting(ledger.places(raster)):
         with suppress(ValueError):  # learning it says what is wrong
-            entry = ledger.open(known, place)
-            own = torch.full(size, VOID, dtype=torch.uint8)
-            labels = entry.labels.where(entry.labels != IGNORED, VOID).byte()
-            if entry.picks is not None:
-                own.view(-1)[entry.picks] = labels
-            elif entry.grid:
-                own = interpolate(labels.view(1, 1, *entry.grid), size, mode="nearest-exact")[0, 0]
+            own = ledger.open(raster, place).picks.drawn(raster.size).astype(np.uint8)  # -1 is VOID
             yields = (own == VOID) | (own == BACKGROUND)  # a later step may mark only its class
-            mask = own if mask is None else mask.where(yields & (mask != VOID), own)
+            mask = own if mask is None else np.where(yields & (mask != VOID), mask, own)
     return mask
-
-
-def _aligned(*sides: tuple[Tensor, Tensor]) -> list[tuple[Tensor, Tensor]]:
-    """Each side's (numbers, labels) over the numbers of all. A row that it lacks is IGNORED."""
-    every = torch.cat([numbers for numbers, _ in sides]).unique()
-    blank = torch.full_like(every, IGNORED)
-    return [(every, blank.index_copy(0, torch.searchsorted(every, n), own)) for n, own in sides]
-
-
-def _images_of(model: Segmenter) -> dict[int, int]:
-    return dict(enumerate(model.history.images_of(model.class_names)))
-
-
-def _twin(model: Segmenter) -> Segmenter:
-    """With the same encoder, but a head and a history that may go their own way."""
-    settings = asdict(model.checked_settings())
-    twin = Segmenter(model.encoder, copy(model.head), model.class_names, **settings)
-    twin.preprocessing, twin.intake, twin.cache = model.preprocessing, model.intake, model.cache
-    twin.history = History(model.history.steps)
-    return twin

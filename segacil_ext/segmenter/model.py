@@ -1,9 +1,8 @@
-"""`Segmenter`: a frozen encoder in front of a head. It joins the parts, and holds the one loop."""
+"""`Segmenter`: a frozen encoder in front of a head. It joins the parts."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, Self
@@ -11,32 +10,34 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from segacil_ext import features as featurisers
-from segacil_ext.data.classes import BACKGROUND, Colour, check_limit
-from segacil_ext.data.folder import Folder, as_folder, own_part
-from segacil_ext.data.intake import Intake
 from segacil_ext.encoders import sources
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.cache import FeatureCache
 from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.errors import about
+from segacil_ext.features import Recipe, recipe_type
 from segacil_ext.files.atomic import StrPath
 from segacil_ext.fit import Batches, Learner, Method, StepReport
-from segacil_ext.head import AnalyticHead
-from segacil_ext.head.base import Head, require_classes
-from segacil_ext.segmenter import evaluation, inputs, storage
-from segacil_ext.segmenter.audit import Audit
-from segacil_ext.segmenter.classes import ClassTable, check_names
-from segacil_ext.segmenter.decoder import Decoder, Prediction
-from segacil_ext.segmenter.history import History
-from segacil_ext.segmenter.inputs import AnyImage, Example, check_image
-from segacil_ext.segmenter.lesson import Lesson
-from segacil_ext.segmenter.policies import Adding, Forgetting, Replacing, Revisiting
-from segacil_ext.segmenter.pseudo_labels import pseudo_label
+from segacil_ext.head.analytic import AnalyticHead, exact
+from segacil_ext.head.base import Head
+from segacil_ext.labels.classes import BACKGROUND, Colour, check_limit
+from segacil_ext.labels.folder import Folder, as_folder
+from segacil_ext.labels.table import ClassTable
+from segacil_ext.learning.examples import Example, from_batches, from_folder, unmarked
+from segacil_ext.learning.history import History
+from segacil_ext.learning.ledger import Ledger
+from segacil_ext.learning.lesson import Lesson
+from segacil_ext.learning.pseudo_labels import Guesser, guesses
+from segacil_ext.learning.rules import Forgetting, Replacing, Revisiting, Rule
+from segacil_ext.raster.given import AnyImage, as_raster
+from segacil_ext.raster.intake import Intake
+from segacil_ext.scoring.evaluation import evaluate
+from segacil_ext.scoring.scorer import Scorer
+from segacil_ext.scoring.upsampling import Piece
+from segacil_ext.segmenter import record
 from segacil_ext.settings import (
     HEAD_DEFAULTS,
-    MAX_BANDS,
     NO_ENCODER,
     ImageSettings,
     ModelSettings,
@@ -78,6 +79,9 @@ class Segmenter(Learner):
             cells the encoder then sees the image whole.
     """
 
+    class_names: list[str]
+    colours: list[Colour]
+
     def __init__(
         self,
         encoder: nn.Module | None,
@@ -98,8 +102,9 @@ class Segmenter(Learner):
     ) -> None:
         super().__init__()
         self._features, self.scale = features, ModelSettings(features=features, scale=scale).scale
-        if encoder is None and features == "pixels":
-            encoder = sources.from_name(NO_ENCODER)
+        self.pseudo_labels, self.tau, self.propagate = pseudo_labels, tau, propagate
+        self.calibrate, self.refine, self.revisit, self.ledger = calibrate, refine, revisit, ledger
+        encoder = sources.from_name(NO_ENCODER) if encoder is None else encoder
         if not isinstance(encoder, nn.Module):
             raise TypeError(f"the encoder must be an nn.Module, not {type(encoder).__name__}")
         if not isinstance(head, Head | None):
@@ -112,84 +117,54 @@ class Segmenter(Learner):
         self.encoder = encoder
         self.cache: FeatureCache | None = None
         self.intake = Intake()  # until `learn` has seen the first images
-        self.head: Head = self._fitting(head)
-        self.classes = ClassTable(check_names(class_names, len(self.head.counts)))
+        if head is None:
+            head = AnalyticHead(self.recipe.row_size(), **HEAD_DEFAULTS[features])
+        self.recipe.check_head(head.in_features)
+        self.head: Head = head
+        self.set_classes(ClassTable.of(class_names))
         self.history = History()
-        self.pseudo_labels, self.tau, self.propagate = pseudo_labels, tau, propagate
-        self.calibrate, self.refine, self.revisit, self.ledger = calibrate, refine, revisit, ledger
         self._learned_with: str | None = None  # the encoder's fingerprint
         self.checked_settings()
-
-    @property
-    def class_names(self) -> list[str]:
-        return self.classes.names
-
-    @class_names.setter
-    def class_names(self, names: list[str]) -> None:
-        self.classes.names = names
-
-    @property
-    def colours(self) -> list[Colour]:
-        return self.classes.colours
-
-    @colours.setter
-    def colours(self, colours: list[Colour]) -> None:
-        self.classes.colours = colours
 
     @property
     def features(self) -> str:
         return self._features
 
     @property
-    def featuriser(self) -> featurisers.Featuriser:
-        scale = ModelSettings(features=self.features, scale=self.scale).scale
-        return featurisers.make(
-            self.encoder,
-            self.preprocessing,
-            self.cache,
-            self.features,
-            scale,
-            len(self.intake.extras),
-        )
+    def recipe(self) -> Recipe:
+        settings = self._settings()
+        own = self.encoder, self.preprocessing, settings.scale, self.intake, self.cache
+        return recipe_type(settings)(*own)
 
-    def decoder(self) -> Decoder:
-        require_classes(counts := self.head.counts)
-        self._check_names()
-        images = self.history.images_of(self.class_names[: len(counts)])
-        return Decoder(self.featuriser, self.head, images, self._settings())
+    def scorer(self) -> Scorer:
+        images = self.history.images_of(self.checked_classes().names[: len(self.head.counts)])
+        return Scorer(self.recipe, self.head, images, self._settings())
 
     def forward(self, images: Tensor) -> Tensor:
         """Float32 scores at the images' size, (B, classes, H, W)."""
         if not isinstance(images, Tensor) or images.ndim != 4 or not len(images):
             raise ValueError("images must be a (B, 3, H, W) tensor; `predict` takes a single one")
-        decoder = self.decoder()
-        checked = (check_image(image, self.intake) for image in images)
-        groups = self.featuriser.groups(checked, lambda image: image)
-        return torch.stack([scores for group in groups for scores in decoder.scores(group)])
+        items = ((as_raster(image, self.intake), None) for image in images)
+        return torch.stack([scores for scores, _ in self.scorer().whole(items, Piece.upsampled)])
 
     def predict(self, image: AnyImage) -> Tensor:
         """The (H, W) class ids of a path, a PIL image, an array or a (3, H, W) tensor."""
-        ((_, prediction),) = self.predict_each([(check_image(image, self.intake), None)])
-        return prediction.mask.long()
+        items = [(as_raster(image, self.intake), None)]
+        ((mask, _),) = self.scorer().whole(items, Piece.best_classes)
+        return mask.long()
 
     def predict_proba(self, image: AnyImage) -> Tensor:
         """Float32 (classes, H, W), for any image that `predict` takes. A pixel's sum is 1."""
-        (learned,) = self.decoder().probabilities([check_image(image, self.intake)])
+        scorer, items = self.scorer(), [(as_raster(image, self.intake), None)]
+        ((learned, _),) = scorer.whole(items, lambda one: one.probabilities(scorer.head.sharpness))
         unlearned = len(self.class_names) - len(learned)
         return nn.functional.pad(learned, (0, 0, 0, 0, 0, unlearned)) if unlearned else learned
 
-    def predict_each(
-        self, items: Iterable[tuple[Tensor, Any]], *, confidence: bool = False
-    ) -> Iterator[tuple[Any, Prediction]]:
-        """For (image, anything) pairs, each pair and its prediction."""
-        decoder = self.decoder()
-        for group in self.featuriser.groups(items, lambda item: item[0]):
-            made = decoder.predictions([image for image, _ in group], confidence=confidence)
-            yield from zip(group, made, strict=True)
-
     def evaluate(self, folder: Folder | StrPath) -> dict[str, Any]:
         """What `segacil evaluate` prints as JSON. A folder's default split is `val`."""
-        return evaluation.evaluate(self, as_folder(folder, "val"))
+        classes = self.checked_classes()
+        later = {name for step in self.history.steps[1:] for name in step.added}
+        return evaluate(self.scorer(), classes, later, as_folder(folder, "val"))
 
     def learn(
         self,
@@ -210,30 +185,25 @@ class Segmenter(Learner):
                 the first such images decide it.
         """
         folder = as_folder(folder, "train")
-        survey, team = folder.survey(), folder.team
+        survey = folder.survey()
         if not (again or replace):
-            self._refuse_repeat(survey.digest)
+            self.history.refuse_repeat(survey.digest)
         listed = survey.dataset.classes
         with self._restoring():
             self.suit(folder, ImageSettings(tuple(channels) if channels else None, range))
-            ids = self.classes.match_folder(listed.names, {n: c for c, n in listed.colours.items()})
-            check_limit(self.class_names)
-            samples = own_part(survey, survey.dataset.samples, team)
-            examples = inputs.from_survey(survey, samples, ids, folder.progress, self.intake)
+            classes, ids = self.checked_classes().matched_folder(listed.names, listed.given_colours)
+            check_limit(classes)
+            self.set_classes(classes)
+            examples, rule = from_folder(folder, ids, self.intake), Replacing if replace else None
             notes = {"data": str(folder.path), "data_sha256": survey.digest, "time": _now()}
-            policy = Replacing if replace else None
-            marked = {own for label, own in enumerate(ids) if survey.pixels(label)}
-            audit = Audit(self.class_names, marked, of_cells=self.features == "cells")
-            return self._take_step(
-                examples, policy, "auto", team, set(ids) - {BACKGROUND}, notes, audit
-            )
+            return self._take_step(examples, rule, "auto", folder.team, notes, audit=True)
 
     def suit(self, folder: Folder, asked: ImageSettings) -> None:
         """Settles how images are read, as far as what it has learned leaves that open."""
         intake, is_new = self.intake, not len(self.head.counts)
         if is_new or intake.bands:
-            all_bands = self.features == "pixels"
-            intake = intake.extended(folder.survey().levels(), asked, all_bands=all_bands)
+            seen, all_bands = folder.survey().levels(), self.recipe.reads_all_bands
+            intake = intake.extended(seen, asked, all_bands=all_bands)
         intake.refuse_other(asked)
         if intake.ranges != self.intake.ranges:
             folder.progress.note(f"Values from {intake.describe()} are read as black to white")
@@ -242,51 +212,55 @@ class Segmenter(Learner):
     def adopt(self, intake: Intake) -> None:
         """A head that has yet to learn is made again, if extra bands lengthen the rows."""
         if intake.extras != self.intake.extras:
-            size = featurisers.row_size(
-                self.featuriser.encoder_features(), self.features, len(intake.extras)
-            )
-            if size != self.head.in_features:
-                self.head = type(self.head)(**{**self.head.arguments(), "in_features": size}).to(
-                    self.head.device
-                )
+            size, head = replace(self.recipe, intake=intake).row_size(), self.head
+            if size != head.in_features:
+                self.head = type(head)(**{**head.arguments(), "in_features": size}).to(head.device)
         self.intake = intake
 
     def teach(self, batches: Batches, method: Method, team: Team) -> StepReport:
-        examples = inputs.from_batches(
-            batches, self.head.ignore_index, len(self.class_names), self.intake
-        )
+        examples = from_batches(batches, self.head.ignore_index, len(self.class_names), self.intake)
         is_new = not len(self.head.counts)
-        report = self._take_step(examples, None, method, team, (), {})
+        report = self._take_step(examples, None, method, team, {})
         if is_new and not self.intake.bands:
             self.intake = replace(self.intake, bands=3)
         return report
 
     def forget(self, images: AnyImage | Folder | Iterable[AnyImage]) -> int:
         """Takes images out, as if they had never been learned, and returns how many."""
-        examples = inputs.unlabelled(images, self.intake)
-        self._take_step(examples, Forgetting, "auto", Team(), (), {"time": _now()})
+        self._take_step(unmarked(images, self.intake), Forgetting, "auto", Team(), {"time": _now()})
         return self.history.steps[-1].removed_images
 
     def rename(self, old: str, new: str, join: bool = False) -> None:
         """With `join`, `old` becomes part of the class `new`, and the later ids move up by one."""
         self.checked_settings()
-        label = self.classes.require(old)
+        classes = self.checked_classes()
+        label, names = classes.require(old), classes.names
         if not join:
-            self.classes.rename(label, new)
-            self._check_names()
+            if (other := classes.find(new)) is not None and other != label:
+                taken = f"the model has a class {names[other]!r} already"
+                raise about(ValueError(f"{taken}; join the two, or choose another name"), "join")
+            self.class_names = classes.with_class(label, new, classes.colours[label]).names
+            self.checked_classes()
             return
-        target, names = self.classes.require(new), self.class_names
-        if label in (BACKGROUND, target):
+        if label in (BACKGROUND, target := classes.require(new)):
             raise ValueError(f"{names[label]!r} cannot become part of {names[target]!r}")
         joined = [target if other == label else other for other in range(len(names))]
-        self.head.exact().renumber([other - (other > label) for other in joined])
+        exact(self.head).renumber([other - (other > label) for other in joined])
         self.history.rename({names[label]: None if target == BACKGROUND else names[target]})
         self.history.seal(self.head)
-        self.classes.remove(label)
+        self.set_classes(classes.without(label))
 
     def save(self, path: StrPath) -> None:
         """Writes a safetensors file, encoder included. `path` is replaced whole or not at all."""
-        storage.save(self, path)
+        settings = {
+            "settings": asdict(self.checked_settings()),
+            "class_names": self.class_names,
+            "colours": self.colours,
+            "preprocessing": asdict(self.preprocessing),
+            "intake": asdict(self.intake),
+            "encoder_fingerprint": self.checked_fingerprint(),
+        }
+        record.Record(self.encoder, self.head, self.history, settings).save(path)
 
     @classmethod
     def load(cls, path: StrPath, *, encoder: nn.Module | None = None) -> Self:
@@ -294,11 +268,46 @@ class Segmenter(Learner):
 
         If it was saved with an encoder of your own, pass a module of that architecture.
         """
-        return storage.load(cls, path, encoder)
+        return cls.open(path, encoder, to_predict=False)
+
+    @classmethod
+    def open(cls, path: StrPath, template: nn.Module | None = None, *, to_predict: bool) -> Self:
+        with record.opened(path, template, to_predict=to_predict) as (
+            encoder,
+            head,
+            history,
+            saved,
+        ):
+            model = cls(encoder, head, saved["class_names"], **saved["settings"])
+            model.set_classes(ClassTable.of(saved["class_names"], saved["colours"]))
+            model.preprocessing = Preprocessing(**saved["preprocessing"])
+            model.intake, model.history = Intake(**saved["intake"]), history
+            history.seal(head)
+            if len(head.counts):
+                # Our own encoder is built from the file alone, which has checked its weights.
+                model._learned_with = None if template is None else saved["encoder_fingerprint"]
+                model._learned_with = model.checked_fingerprint()
+        return model
+
+    def set_classes(self, classes: ClassTable) -> None:
+        """Their ids become their places in the table."""
+        self.class_names, self.colours = classes.names, classes.colours
+        self._names_in_history = classes.names
+
+    def checked_classes(self) -> ClassTable:
+        """As callers have left `class_names` and `colours`. The history follows any renaming."""
+        classes, learned = ClassTable.of(self.class_names, self.colours), len(self.head.counts)
+        if len(classes) < learned:
+            named = f"there are {len(classes)} class names"
+            raise ValueError(f"the head has {learned} classes, but {named}")
+        pairs = zip(self._names_in_history, classes.names, strict=False)
+        self.history.rename({old: new for old, new in pairs if old != new})
+        self.set_classes(classes)
+        return classes
 
     def checked_settings(self) -> ModelSettings:
         """Checks the attributes, which callers may have changed."""
-        self._check_names()
+        self.checked_classes()
         self.history.check(self.head)
         return self._settings()
 
@@ -314,35 +323,22 @@ class Segmenter(Learner):
     def _take_step(
         self,
         examples: Iterable[Example],
-        kind: type[Adding] | None,
+        rule: type[Rule] | None,
         method: Method,
         team: Team,
-        labelled: Collection[int],
         notes: dict[str, Any],
-        audit: Audit | None = None,
+        *,
+        audit: bool = False,
     ) -> StepReport:
-        """The loop of all that learns. The masks mark every pixel of the `labelled` classes."""
-        featuriser, kind = self.featuriser, kind or (Revisiting if self.revisit else Adding)
+        rule = rule or (Revisiting if self.revisit else Rule)
         with self.head.step(method, team) as step:
-            settings = self.checked_settings()
+            settings, recipe = self.checked_settings(), self.recipe
             if self._learned_with or isinstance(self.encoder, Encoder):  # a lazy one has no weights
                 self.checked_fingerprint()
-            policy = kind(self.head, self.history, self.class_names, labelled)
-            lesson = Lesson(self.head, self.class_names, policy, team, settings, featuriser)
-            guess = self._guesser(labelled) if policy.guesses else None
-
-            for visits in featuriser.groups(lesson.visits(examples), lambda v: v.example.image):
-                images = [visit.example.image for visit in visits]
-                rows = featuriser.rows(images, [visit.needed() for visit in visits])
-                marked = lesson.marks(visits, rows)
-                labels = guess(rows.values, marked) if guess else marked
-                lesson.teach(step, visits, rows, marked, labels)
-                if audit:
-                    audit.see(visits, rows)
-
-            lesson.pool()
-            if audit:
-                audit.conclude(lesson, team)
+            head = exact(self.head) if rule.needs_ledger else self.head
+            ledger = Ledger(self.history, head, self.class_names, recipe)
+            lesson = Lesson(head, recipe, rule(ledger), settings, team, audit=audit)
+            lesson.teach(step, examples, self._guesser())
             learned_with = self._learned_with or fingerprint(self.encoder)
             if len(set(team.share(learned_with))) > 1:
                 raise ValueError("the workers' encoders differ")
@@ -350,59 +346,27 @@ class Segmenter(Learner):
         self._learned_with = learned_with if step.report.classes else None
         return step.report
 
-    def _guesser(self, labelled: Collection[int]) -> Callable[[Tensor, Tensor], Tensor] | None:
+    def _guesser(self) -> Guesser | None:
         """The head does not change until the step ends, so the guesses are the previous model's."""
         if not self.pseudo_labels or self.revisit or not len(self.head.counts):
             return None
-        decoder = cache(self.decoder)  # on first use, since it costs a solve
-
-        def guess(rows: Tensor, marked: Tensor) -> Tensor:
-            plain = self.tau is not None
-            scores = self.head(rows, balanced=False) if plain else decoder().row_scores(rows)
-            return pseudo_label(marked.to(scores.device), scores, self.tau, labelled).cpu()
-
-        return guess
-
-    def _fitting(self, head: Head | None) -> Head:
-        """Rows of cells are as the encoder makes them, so a head is held to them on first use."""
-        if head is not None and self.features == "cells":
-            return head
-        size = featurisers.row_size(self.featuriser.encoder_features(), self.features)
-        if head is None:
-            return AnalyticHead(size, **HEAD_DEFAULTS[self.features])
-        extras = range(MAX_BANDS)
-        if head.in_features not in (size + n * featurisers.BAND_FILTERS for n in extras):
-            raise ValueError(
-                f"a pixel's row has {size} values, the filters included, but the head has "
-                f"in_features={head.in_features}"
-            )
-        return head
+        if self.tau is not None:
+            return lambda rows: guesses(self.head(rows, balanced=False), self.tau)
+        scorer = cache(self.scorer)  # on first use, since it costs a solve
+        return lambda rows: guesses(scorer().head.cautiously(rows), None)
 
     def _settings(self) -> ModelSettings:
         return ModelSettings(**{own.name: getattr(self, own.name) for own in fields(ModelSettings)})
 
-    def _check_names(self) -> None:
-        self.history.rename(self.classes.check(len(self.head.counts)))
-
-    def _refuse_repeat(self, digest: str) -> None:
-        for number, step in enumerate(self.history.steps, 1):
-            if step.notes.get("data_sha256") == digest and self.history.still_counts(step):
-                source = f" (from {step.notes['data']})" if "data" in step.notes else ""
-                message = (
-                    f"these images and masks were already learned, in step {number}{source}; "
-                    "learn them again to count them twice, or replace them"
-                )
-                raise about(ValueError(message), "again", "replace")
-
     @contextmanager
     def _restoring(self) -> Iterator[None]:
         """A step that fails adds no class, and settles nothing."""
-        self._check_names()
-        before = deepcopy(self.classes), self.intake, self.head
+        classes, intake, head = self.checked_classes(), self.intake, self.head
         try:
             yield
         except BaseException:
-            self.classes, self.intake, self.head = before
+            self.set_classes(classes)
+            self.intake, self.head = intake, head
             raise
 
     def _load_from_state_dict(self, *arguments: Any, **keywords: Any) -> None:

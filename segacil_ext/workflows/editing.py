@@ -5,16 +5,17 @@ from pathlib import Path
 
 import torch
 
-from segacil_ext.data.classes import check_limit
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.errors import about
 from segacil_ext.extras import require
 from segacil_ext.files.atomic import real_path
+from segacil_ext.head.analytic import without_sums
+from segacil_ext.labels.classes import check_limit
+from segacil_ext.learning.history import StepRecord
 from segacil_ext.outputs.folder import output_file
 from segacil_ext.progress import Progress
+from segacil_ext.scoring.stages import require_propagation
 from segacil_ext.segmenter import Segmenter, combining
-from segacil_ext.segmenter.decoder import require_propagation
-from segacil_ext.segmenter.history import StepRecord
 from segacil_ext.workflows import model_file
 
 
@@ -75,7 +76,7 @@ def export(
         for package in ("onnx", "onnxruntime", "onnxscript"):
             require(package, "onnx", "exporting to ONNX")
     model = model_file.open_to_predict(path, balance=balance)
-    model.head = model.head.without_sums()
+    model.head = without_sums(model.head)
     if real_path(out) == real_path(path):
         raise about(FileExistsError(f"{out} is the model itself, and would be lost"), "out")
     with model_file.holding(out, progress), output_file(out, "out") as staged:
@@ -86,7 +87,7 @@ def export(
                 report = export_onnx(model, staged)
             progress.note(report)
             return
-        model.history.drop_ledger()
+        model.history.anonymise()
         assert isinstance(model.encoder, Encoder)  # a command can load no other
         model.encoder.self_contained |= self_contained
         model.save(staged)

@@ -6,7 +6,6 @@ from typing import Any
 from segacil_ext.files.header import blaming, open_header
 
 _COUNTS = "head.counts"
-_IN_VERSION_1 = {"features": "cells", "scale": None, "propagate": False}
 
 
 def describe(path: Path) -> dict[str, Any]:
@@ -20,7 +19,7 @@ def describe(path: Path) -> dict[str, Any]:
             header.check(header.names.index(_COUNTS) + 1, counts.tobytes())
     with blaming(path):
         names, encoder = saved["class_names"], saved["encoder"]
-        settings = {**_IN_VERSION_1, **saved["settings"]}
+        settings = saved["settings"]
         settings |= {name: saved["preprocessing"][name] for name in ("max_pixels", "min_pixels")}
         rows = [*counts.tolist(), *[0] * (len(names) - len(counts))]
         return {
@@ -31,7 +30,7 @@ def describe(path: Path) -> dict[str, Any]:
             },
             "head": {"kind": saved["head_kind"], **saved["head"]},
             "settings": settings,
-            "images": saved.get("intake", {}),
+            "images": saved["intake"],
             "classes": [
                 {"name": name, "colour": colour, "pixels": count}
                 for name, colour, count in zip(names, saved["colours"], rows, strict=True)
@@ -42,7 +41,7 @@ def describe(path: Path) -> dict[str, Any]:
                     "time": step["notes"].get("time"),
                     "data": step["notes"].get("data"),
                     "images": step["images"],
-                    "removed_images": step.get("removed_images", 0),
+                    "removed_images": step["removed_images"],
                     "pixels": step["rows"],
                     "classes": step["added"],
                 }

@@ -8,17 +8,16 @@ from typing import Any
 
 import torch
 
-from segacil_ext.data.folder import Folder
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.errors import about
-from segacil_ext.features import row_size
 from segacil_ext.files.atomic import real_path, writable
 from segacil_ext.files.header import open_header
-from segacil_ext.head import AnalyticHead
+from segacil_ext.head.analytic import AnalyticHead, exact
+from segacil_ext.labels.folder import Folder
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter, combining, load_encoder
-from segacil_ext.segmenter.storage import encoder_for
+from segacil_ext.segmenter.building import encoder_for, new_model
 from segacil_ext.settings import (
     ENCODER_DEFAULTS,
     HEAD_DEFAULTS,
@@ -55,10 +54,10 @@ def learn(
         _check_outputs(path, step_out)
         exists = team.share(path.exists())[0]
         with progress.busy("Loading the model"):
-            model = _reopened(path, settings) if exists else new_model(settings, device, team)
+            model = _reopened(path, settings) if exists else first_model(settings, device, team)
         model.to(device)
         model.suit(folder, settings.images)
-        before = model.head.exact().learned() if step_out else None
+        before = exact(model.head).learned() if step_out else None
         model.learn(folder, settings.replace, again=settings.again)
         if team.leads:
             if step_out and before:
@@ -93,23 +92,20 @@ def _check_outputs(path: Path, step_out: Path | None) -> None:
             raise about(ValueError("the step's file must not be the model itself"), "step_out")
 
 
-def new_model(settings: LearnSettings, device: torch.device, team: Team) -> Segmenter:
+def first_model(settings: LearnSettings, device: torch.device, team: Team) -> Segmenter:
     encoder = encoder_for(settings.encoder or LEARN_ENCODER, settings.encoder_precision, device)
     encoder.precision = team.share(encoder.precision)[0]
     usual = ENCODER_DEFAULTS.get(encoder.name, {}).get("features", ModelSettings.features)
     features = settings.features or usual
     of_head = HeadSettings(**{**HEAD_DEFAULTS[features], **settings.head})
-    return Segmenter(
-        encoder,
-        AnalyticHead.from_settings(row_size(encoder.out_features, features), of_head),
-        [],
+    own = ModelSettings(
         revisit=settings.revisit,
-        max_pixels=settings.max_pixels,
-        min_pixels=settings.min_pixels,
         ledger=settings.ledger is not False,
         features=features,
         scale=settings.scale,
     )
+    bounds = settings.max_pixels, settings.min_pixels
+    return new_model(encoder, own, of_head, AnalyticHead.kind, [], *bounds)
 
 
 def _reopened(path: Path, settings: LearnSettings) -> Segmenter:

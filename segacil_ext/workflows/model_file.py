@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from segacil_ext.data.classes import check_limit
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import real_path, writable
+from segacil_ext.labels.classes import check_limit
 from segacil_ext.progress import Progress
-from segacil_ext.segmenter import Segmenter, storage
+from segacil_ext.segmenter import Segmenter
 from segacil_ext.settings import ImageSettings, ModelSettings
 
 
@@ -23,7 +23,7 @@ def open_to_predict(
     scale: float | None = None,
     range: tuple[float, float] | None = None,
 ) -> Segmenter:
-    model = storage.load(Segmenter, path, to_predict=True)
+    model = Segmenter.open(path, to_predict=True)
     check_limit(model.class_names)
     model.head.adjust(balance=balance)
     if scale is not None:

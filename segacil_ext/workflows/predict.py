@@ -3,11 +3,9 @@
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from torch import Tensor
-
-from segacil_ext.data.images import read_picture
 from segacil_ext.outputs.areas import Areas
 from segacil_ext.outputs.confidence import Confidence
 from segacil_ext.outputs.folder import OutputFolder
@@ -17,8 +15,9 @@ from segacil_ext.outputs.overlays import Overlays
 from segacil_ext.outputs.predictions import Predictions
 from segacil_ext.outputs.writer import Legend, Result, Writer
 from segacil_ext.progress import Progress, ahead
+from segacil_ext.raster.images import read_picture
+from segacil_ext.raster.raster import Raster
 from segacil_ext.segmenter import Segmenter
-from segacil_ext.segmenter.decoder import Prediction
 
 Slice = tuple[Job, int | None]
 
@@ -38,15 +37,15 @@ def predict(
     model: Segmenter, output: Predictions, pixel_size: float | None, progress: Progress
 ) -> None:
     """Goes on past images that cannot be read."""
-    slices = [(job, index) for job in output.jobs for index in job.slices]
+    scorer, slices = model.scorer(), [(job, index) for job in output.jobs for index in job.slices]
 
-    def read(part: Slice) -> Tensor | Exception:
+    def read(part: Slice) -> Raster | Exception:
         try:
-            return model.intake(read_picture(part[0].image, part[1]))
+            return Raster(model.intake(read_picture(part[0].image, part[1])))
         except (OSError, ValueError) as error:
             return error
 
-    def readable() -> Iterator[tuple[Tensor, Slice]]:
+    def readable() -> Iterator[tuple[Raster, Slice]]:
         failed = set()
         for image, part in zip(progress.read(read, slices, "Predicting"), slices, strict=True):
             if part[0] in failed:
@@ -57,20 +56,27 @@ def predict(
             else:
                 yield image, part
 
-    def write(made: tuple[tuple[Tensor, Slice], Prediction]) -> Job:
-        (image, (job, index)), (mask, confidence) = made
-        levels = None if confidence is None else confidence.numpy()
-        result = Result(mask.byte().numpy(), levels, image[:3].permute(1, 2, 0).numpy())
-        height, width = mask.shape
-        for writer in output.writers(job, index, (height, width)):
-            writer.write((slice(0, height), slice(0, width)), result)
-            writer.close()
-        return job
+    def written() -> Iterator[tuple[Job, list[Writer]]]:
+        decide = partial(scorer.predict, confidence=Confidence in output.kinds)
+        for raster, (job, index), windows in scorer.windows(readable(), decide):
+            writers = output.writers(job, index, raster.size)
+            for window, (mask, confidence) in windows:
+                levels = None if confidence is None else confidence.cpu().numpy()
+                picture = raster.read(window)[:3].movedim(0, -1).numpy()
+                result = Result(mask.byte().cpu().numpy(), levels, picture)
+                for writer in writers:
+                    writer.write(window, result)
+            yield job, writers
 
-    predictions = model.predict_each(readable(), confidence=Confidence in output.kinds)
+    def close(made: tuple[Job, list[Writer]]) -> Job:
+        """On a thread, since compressing takes a while."""
+        for writer in made[1]:
+            writer.close()
+        return made[0]
+
     legend = Legend(model.class_names, model.colours, pixel_size)
     with output.writing(legend, _identity(model)):
-        for job in ahead(write, predictions):
+        for job in ahead(close, written()):
             output.closed(job)
 
 

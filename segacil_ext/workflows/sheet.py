@@ -5,16 +5,16 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from segacil_ext.data.classes import BACKGROUND, VOID
-from segacil_ext.data.dataset import Sample
-from segacil_ext.data.intake import Intake
-from segacil_ext.data.palette import extend_colours, palette
-from segacil_ext.data.survey import Survey
 from segacil_ext.errors import about
+from segacil_ext.labels.classes import BACKGROUND, VOID
+from segacil_ext.labels.dataset import Sample
+from segacil_ext.labels.palette import extend_colours, palette
+from segacil_ext.labels.survey import Survey
 from segacil_ext.outputs.folder import output_file
 from segacil_ext.outputs.fonts import legible
 from segacil_ext.outputs.overlays import draw_overlay
 from segacil_ext.outputs.writer import save_picture
+from segacil_ext.raster.intake import Intake
 from segacil_ext.settings import ImageSettings
 
 _IMAGES, _COLUMNS = 8, 4  # of each split
@@ -55,8 +55,7 @@ def _chosen(survey: Survey) -> list[Sample]:
 def _tile(survey: Survey, sample: Sample) -> Image.Image:
     image, labels = sample.read()
     classes = survey.dataset.classes
-    wanted = {label: colour for colour, label in classes.colours.items()}
-    table = palette(extend_colours([], len(classes.names), wanted))
+    table = palette(extend_colours([], len(classes.names), classes.given_colours))
     picture = ImageOps.contain(Image.fromarray(image[:3].movedim(0, -1).numpy()), (_SIDE, _SIDE))
     mask = Image.fromarray(labels.numpy()).resize(picture.size, Image.Resampling.NEAREST)
     mask.putpalette(table.tobytes())

@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image
 
 import segacil_ext as sx
-from segacil_ext.data.images import read_picture
+from segacil_ext.raster.images import read_picture
 from tests import folders
 from tests.support import head_of, same, sums
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests import folders
-from tests.data.test_exports import move, yolo
-from tests.data.test_layouts import outline, shape, take_masks
+from tests.labels.test_exports import move, yolo
+from tests.labels.test_layouts import outline, shape, take_masks
 
 
 def plain(root):

@@ -4,8 +4,8 @@ import math
 import pytest
 import torch
 
-from segacil_ext.data.protocol import plan
 from segacil_ext.encoders.deeplab import DeepLab, describe
+from segacil_ext.experiment.protocol import plan
 from segacil_ext.experiment.training import Trainer, batches_of, bce_loss
 from segacil_ext.progress import Progress
 from segacil_ext.settings import TrainingSettings

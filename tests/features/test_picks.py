@@ -1,8 +1,17 @@
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from segacil_ext.features.picks import pixels_to_learn
+from segacil_ext.features import picks
 from segacil_ext.head.inputs import IGNORED
+from segacil_ext.labels.marks import Marks
+
+SIZES = st.tuples(st.integers(1, 90), st.integers(1, 90))
+
+
+def pixels_to_learn(mask):
+    return picks.pixels_to_learn(Marks(mask.numpy()))
 
 
 def full_mask(side=1000):
@@ -29,8 +38,8 @@ def test_a_full_mask_is_sampled_and_keeps_thin_and_rare_classes(side, about):
 
 
 def test_the_sample_is_even():
-    picks = pixels_to_learn(torch.zeros(1024, 1024, dtype=torch.int16))
-    squares = torch.bincount(picks // 1024 // 64 * 16 + picks % 1024 // 64)
+    picked = pixels_to_learn(torch.zeros(1024, 1024, dtype=torch.int16))
+    squares = torch.bincount(picked // 1024 // 64 * 16 + picked % 1024 // 64)
     assert 0.85 * 128 < squares.min() <= squares.max() < 1.15 * 128
 
 
@@ -41,3 +50,10 @@ def test_the_ids_of_the_classes_do_not_matter():
 
 def test_a_mask_with_no_label_has_no_picks():
     assert not len(pixels_to_learn(torch.full((9, 9), IGNORED, dtype=torch.int16)))
+
+
+@given(size=SIZES, grid=SIZES)
+def test_picks_that_are_drawn_as_a_mask_are_picked_from_it_again(size, grid):
+    numbers = torch.arange(grid[0] * grid[1])
+    own = picks.Picks.of(Marks(torch.randint(-1, 5, size).short().numpy()), grid, numbers)
+    assert picks.Picks.of(Marks(own.drawn(size)), grid, numbers).equals(own)

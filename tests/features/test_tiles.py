@@ -14,8 +14,10 @@ from segacil_ext.features import field, pixels
 from segacil_ext.features.field import Tiling
 from segacil_ext.ops.pixels import smooth
 from segacil_ext.progress import following
-from segacil_ext.segmenter.refinement import refine
-from segacil_ext.segmenter.upsampling import Piece
+from segacil_ext.raster.raster import Raster
+from segacil_ext.raster.windows import whole
+from segacil_ext.scoring.refinement import refine
+from segacil_ext.scoring.upsampling import Piece
 from tests.support import Patches
 
 
@@ -30,10 +32,13 @@ class Means(nn.Module):
         return avg_pool2d(images, 8) + self.context * images.mean((2, 3), keepdim=True)
 
 
+def view_of(image, encoder, **settings):
+    return sx.Segmenter(encoder, **settings).recipe.view(Raster(image))
+
+
 def all_cells(encoder, image):
-    scene = sx.Segmenter(encoder, scale=1).featuriser.scene(image)
-    block = scene.block(tuple(slice(0, n) for n in scene.grid))
-    return block.scores(lambda rows: rows)
+    view = view_of(image, encoder, scale=1)
+    return view.block(whole(view.grid)).scores(lambda rows: rows)
 
 
 @given(cells=st.integers(1, 700), most=st.integers(2, 140), fixed=st.booleans())
@@ -57,8 +62,8 @@ def test_tiles_that_disagree_fade_into_each_other():
 
 
 def test_a_pixels_row_is_the_interpolated_cells_a_constant_and_its_filters():
-    image, featuriser = torch.rand(3, 48, 64), sx.Segmenter(Means(), features="pixels").featuriser
-    rows = featuriser.rows([image], [torch.arange(48 * 64)]).values.float()
+    image = torch.rand(3, 48, 64)
+    rows = view_of(image, Means(), features="pixels").rows(torch.arange(48 * 64)).float()
     cells = interpolate(normalize(avg_pool2d(image[None], 8)), (48, 64), mode="bilinear")
     torch.testing.assert_close(rows[:, :3], cells[0].flatten(1).T, atol=1e-3, rtol=0)
     assert rows[:, 3].tolist() == pytest.approx([pixels.CONSTANT] * len(rows), abs=1e-3)
@@ -68,17 +73,17 @@ def test_a_pixels_row_is_the_interpolated_cells_a_constant_and_its_filters():
 
 @pytest.mark.parametrize("scale", [1, 0.6, 1.5])
 def test_a_row_is_the_same_whichever_others_are_picked(scale, monkeypatch):
-    featuriser = sx.Segmenter(Patches(), features="pixels", scale=scale).featuriser
+    recipe = sx.Segmenter(Patches(), features="pixels", scale=scale).recipe
     image, picks = torch.randint(256, (3, 900, 830), dtype=torch.uint8), torch.randperm(900 * 830)
-    many = featuriser.rows([image], [picks[:5000]]).values
+    many = recipe.view(Raster(image)).rows(picks[:5000])
     monkeypatch.setattr(field, "_KEPT_BYTES", 0)
-    assert torch.equal(featuriser.rows([image], [picks[:3]]).values, many[:3])
+    assert torch.equal(recipe.view(Raster(image)).rows(picks[:3]), many[:3])
 
 
 def test_each_tile_is_encoded_once():
-    featuriser = sx.Segmenter(encoder := Patches(), features="pixels").featuriser
+    view = view_of(torch.rand(3, 1000, 1500), encoder := Patches(), features="pixels")
     encoder.images = 0
-    featuriser.rows([torch.rand(3, 1000, 1500)], [torch.arange(0, 1500_000, 97)])
+    view.rows(torch.arange(0, 1500_000, 97))
     assert encoder.images == 2 * 3
 
 
@@ -89,9 +94,9 @@ def test_floats_that_the_filters_cannot_take_are_refused():
 
 
 def test_one_large_image_shows_progress():
-    featuriser, shares = sx.Segmenter(None, features="pixels").featuriser, []
+    view, shares = view_of(torch.rand(3, 10, 3000), None, features="pixels"), []
     with following(shares.append):
-        featuriser.rows([torch.rand(3, 10, 3000)], [torch.arange(0, 30_000, 7)])
+        view.rows(torch.arange(0, 30_000, 7))
     assert shares == [0.25, 0.5, 0.75, 1]
 
 
@@ -100,9 +105,9 @@ def test_another_device_gets_all_the_work_and_is_never_waited_for(features, monk
     """A meta tensor, like a GPU's, does not mix with the CPU's. Nor can its values be read."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it has none
     image = torch.randint(256, (3, 600, 50), dtype=torch.uint8)
-    featuriser = sx.Segmenter(Patches().to("meta"), features=features, scale=1).featuriser
-    assert featuriser.rows([image], [torch.arange(0, 30_000, 7)]).values.is_meta
-    scene, window = featuriser.scene(image), (slice(5, 140), slice(2, 9))
-    scores = scene.block(window).scores(lambda rows: rows[:, :2])
-    finer = (smooth if features == "pixels" else refine)(scores, scene.picture(window))
+    view = view_of(image, Patches().to("meta"), features=features, scale=1)
+    assert view.rows(torch.arange(0, 30_000, 7)).is_meta
+    area = slice(5, 140), slice(2, 9)
+    scores = view.block(area).scores(lambda rows: rows[:, :2])
+    finer = (smooth if features == "pixels" else refine)(scores, view.guides(area)["picture"])
     assert Piece.whole(finer, 99, 9).best_classes().is_meta

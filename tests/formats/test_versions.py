@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import segacil_ext as sx
-from segacil_ext.data.protocol import plan
 from segacil_ext.encoders.deeplab import DeepLab, describe
 from segacil_ext.encoders.identity import fingerprint
+from segacil_ext.experiment.protocol import plan
 from segacil_ext.experiment.training import Trainer
 from segacil_ext.segmenter import combining
 from segacil_ext.settings import TrainingSettings
@@ -23,6 +23,8 @@ NAMES = ["background", "café", "tree"]
 SCORES = [1.119, -0.005, 0.057]  # of one pixel, when the models were saved
 SCORES_2 = [1.06, 0.002, -0.011]
 PIXEL_SCORES = [0.97, 0.008, -0.048]
+SCORES_3 = [1.036, -0.004, 0.007]
+PIXEL_SCORES_3 = [1.071, 0.215, -0.072]
 ROWS = torch.arange(30.0).view(10, 3) % 7 - 3, torch.arange(10) % 3
 
 
@@ -161,4 +163,48 @@ def test_a_pixel_model_of_version_2_has_the_same_rows_on_any_machine():
     assert model(image[None])[0, :, 8, 8].tolist() == pytest.approx(PIXEL_SCORES, abs=0.002)
     assert (model.predict(image) == truth).float().mean() > 0.95
     assert model.forget(image) == 1
+    assert not len(model.head.counts)
+
+
+def test_an_entry_of_version_1_is_revisited_after_its_model_has_been_saved_anew(hub, tmp_path):
+    publish(hub)
+    model, (image, truth) = sx.Segmenter.load(HERE / "model-1.safetensors"), scene()
+    counts = model.head.counts
+    combining.subtract(model, HERE / "step-1.safetensors")
+    model.save(tmp_path / "model")
+    model = sx.Segmenter.load(tmp_path / "model")
+    model.class_names.append("tree")
+    sx.fit_step(model, [image], [truth * (truth == 2)])
+    assert model.head.counts.equal(counts)
+    assert [entry.version for step in model.history.steps for entry in step.entries] == [1, 3]
+    with pytest.raises(ValueError, match="before there was a ledger"):
+        model.forget(image)
+
+
+def test_an_entry_of_version_2_is_converted_when_its_image_is_replaced(tmp_path):
+    """It holds a sample's labels, and no mask."""
+    model = sx.Segmenter.load(HERE / "model-forgetful-2.safetensors")
+    model.learn(data := folders.write(tmp_path, ["car"], [1]), replace=True)
+    assert model.history.steps[-1].images == 0
+    folders.rewrite(data / "masks", lambda mask: mask[::-1])
+    model.learn(data, replace=True)
+    (clean := sx.Segmenter(None, sx.AnalyticHead(79, 16), features="pixels")).learn(data)
+    assert same(sums(model.head), sums(clean.head))
+    assert [entry.version for entry in model.history.steps[-1].entries] == [3]
+
+
+def test_a_model_of_version_3(hub):
+    """It is that of version 2, whose entries it keeps, with one more image and pseudo-labels."""
+    publish(hub)
+    model, (image, _) = sx.Segmenter.load(HERE / "model-3.safetensors"), scene()
+    assert model(image[None])[0, :, 8, 8].tolist() == pytest.approx(SCORES_3, abs=0.02)
+    assert model.forget([unscaled(image), unscaled(image).flip(2)]) == 2
+    assert not len(model.head.counts)
+
+
+def test_a_pixel_model_of_version_3():
+    """One of its two images has an entry of version 2."""
+    model, (image, _) = sx.Segmenter.load(HERE / "model-pixels-3.safetensors"), scene()
+    assert model(image[None])[0, :, 8, 8].tolist() == pytest.approx(PIXEL_SCORES_3, abs=0.002)
+    assert model.forget([image, folders.scene(1)[0]]) == 2
     assert not len(model.head.counts)

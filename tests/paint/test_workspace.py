@@ -15,10 +15,10 @@ from PIL import Image
 import segacil_ext as sx
 from segacil_ext.cli import output
 from segacil_ext.cli.paint import commands
-from segacil_ext.data.images import find_images
 from segacil_ext.paint import follower, messages
 from segacil_ext.paint.overlay import Overlay
 from segacil_ext.paint.workspace import Wording, open_workspace
+from segacil_ext.raster.images import find_images
 from segacil_ext.settings import MaskSettings, PaintSettings
 from tests import folders
 from tests.paint.conftest import mask_of, run_commands, stripes

@@ -2,7 +2,6 @@ import pytest
 import torch
 
 import segacil_ext as sx
-from segacil_ext.segmenter import surface
 from tests import folders
 from tests.support import Patches, same, sums, unchanged
 
@@ -23,7 +22,7 @@ def new_model(encoder, width=96, **settings):
 
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch):
-    monkeypatch.setattr(surface, "_PART_PIXELS", 24)
+    monkeypatch.setattr("segacil_ext.segmenter.draft._PART_PIXELS", 24)
 
 
 @pytest.mark.parametrize("kind", KINDS)

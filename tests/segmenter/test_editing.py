@@ -11,10 +11,9 @@ from PIL import Image
 
 import segacil_ext as sx
 from segacil_ext.dyson import DysonHead
-from segacil_ext.features import row_size
 from segacil_ext.segmenter import combining
 from tests import folders
-from tests.support import Patches, same, sums, unchanged
+from tests.support import Patches, row_size, same, sums, unchanged
 
 VOID = "(void)"
 

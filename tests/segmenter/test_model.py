@@ -6,7 +6,6 @@ import torch
 from torchvision.transforms.v2.functional import to_pil_image
 
 import segacil_ext as sx
-from segacil_ext.segmenter.pseudo_labels import pseudo_label
 from tests import folders
 from tests.support import Patches, same, sums, unchanged
 
@@ -27,21 +26,6 @@ def model():
     model = sx.Segmenter(Patches(), sx.AnalyticHead(12, 64), NAMES)
     sx.fit_step(model, [scenes(4, [0, 1])])
     return model
-
-
-def test_eq_15_changes_only_confident_background():
-    labels = torch.tensor([[[0, 0, 0, 2, -1]]])
-    scores = torch.tensor([[[[0.1, 0.1, 0.9, 0.1, 0.1]], [[0.41, 0.40, 0.5, 0.9, 0.9]]]])
-    assert pseudo_label(labels, scores, 0.6).tolist() == [[[1, 0, 0, 2, -1]]]
-
-
-def test_with_no_threshold_the_best_class_is_taken_unless_the_masks_label_it():
-    labels, scores = (
-        torch.tensor([[[0, 0, 1]]]),
-        torch.tensor([[[[0, 0, 0]], [[2, 1, 0]], [[1, 2, 9]]]]),
-    )
-    assert pseudo_label(labels, scores / 100, None).tolist() == [[[1, 2, 1]]]
-    assert pseudo_label(labels, scores / 100, None, labelled=[2]).tolist() == [[[1, 0, 1]]]
 
 
 @pytest.mark.parametrize(("tau", "remembered"), [(0.6, True), (None, True), (None, False)])

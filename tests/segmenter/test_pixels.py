@@ -8,9 +8,8 @@ from PIL import Image
 
 import segacil_ext as sx
 from segacil_ext.dyson import DysonHead
-from segacil_ext.features import row_size
-from segacil_ext.segmenter import combining, decoder
-from tests.support import Patches, relative_error, same, sums, unchanged
+from segacil_ext.segmenter import combining
+from tests.support import Patches, relative_error, row_size, same, sums, unchanged
 
 NAMES = ["background", "wire", "plate"]
 KINDS = {
@@ -121,7 +120,7 @@ def test_rows_of_another_scale_are_never_subtracted():
 def test_blocks_leave_no_seam(kind, monkeypatch):
     model, (image, _) = taught(new_model(**KINDS[kind]), scene(0)), scene(1, (203, 331))
     whole = model(image[None])[0]
-    monkeypatch.setattr(decoder, "BLOCK_PIXELS", 70)
+    monkeypatch.setattr("segacil_ext.features.tiled._PART_PIXELS", 70)
     torch.testing.assert_close(model(image[None])[0], whole, atol=1e-4, rtol=0)
     assert torch.equal(model.predict(image), model(image[None])[0].argmax(0))
     assert torch.equal(model.predict(image), model.predict_proba(image).argmax(0))

@@ -1,4 +1,3 @@
-import base64
 import copy
 import zlib
 
@@ -76,7 +75,7 @@ def test_unknown_earlier_labels_are_refused(model, cause):
 
 def test_a_visit_does_not_open_without_its_image(model):
     sx.fit_step(model, *scenes(0))
-    ((_, visit),) = model.history.steps[0].entries
+    ((_, visit, _),) = model.history.steps[0].entries
     assert len(visit) < 200
     with pytest.raises(zlib.error):
-        zlib.decompress(base64.b64decode(visit))
+        zlib.decompress(visit)

@@ -1,0 +1,118 @@
+"""`Recipe`: how the windows of a raster become rows, and which of those are learned."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+
+from segacil_ext.encoders.base import Encoder
+from segacil_ext.encoders.cache import FeatureCache
+from segacil_ext.encoders.preprocessing import Preprocessing
+from segacil_ext.encoders.running import encode
+from segacil_ext.errors import about
+from segacil_ext.features.graph import Graph, Stages
+from segacil_ext.features.picks import Picks
+from segacil_ext.features.view import RowScorer, View
+from segacil_ext.labels.marks import Marks
+from segacil_ext.raster.intake import Intake
+from segacil_ext.raster.raster import Raster
+from segacil_ext.raster.windows import Size
+
+T = TypeVar("T")
+
+_GROUP_PIXELS = 2**25  # that a GPU is given between two waits for it
+
+_trials: WeakKeyDictionary[nn.Module, tuple[int, int]] = WeakKeyDictionary()
+
+
+class Calibration(NamedTuple):
+    """What scoring/calibration.py is to make up for."""
+
+    usual_score: float  # of a class on its own rows, where nothing has taught against it
+    background_lead: float
+    helps_few_images: bool
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An image's rows depend on that image, its marks and this, and not on other images."""
+
+    encoder: nn.Module
+    preprocessing: Preprocessing
+    scale: float | None
+    intake: Intake
+    cache: FeatureCache | None
+
+    reads_all_bands: ClassVar[bool] = False  # or only the encoder's three
+    calibration: ClassVar[Calibration] = Calibration(1, 0, helps_few_images=True)
+
+    @classmethod
+    def size_of_row(cls, encoder_features: int, extra_bands: int = 0) -> int:
+        if not encoder_features:
+            raise about(ValueError("with no encoder, the features must be pixels"), "pixels")
+        return encoder_features
+
+    @classmethod
+    def stages(cls, encoder: nn.Module | None) -> tuple[str, ...]:
+        """Those of scoring/stages.py that suit its scores, in their order."""
+        return ("refinement",)
+
+    def pick(self, marks: Marks, grid: Size) -> Picks:
+        """The rows to learn. `grid` is the `numbering` of the image's view."""
+        raise NotImplementedError
+
+    def view(self, raster: Raster) -> View:
+        raise NotImplementedError
+
+    def trace(self, graph: Graph, head: RowScorer, stages: Stages) -> str:
+        """Adds the way from the graph's image to scores on a grid over it, and names those."""
+        raise NotImplementedError
+
+    def views(self, rasters: Sequence[Raster]) -> Sequence[View]:
+        """Of one of its `groups`."""
+        return list(map(self.view, rasters))
+
+    def groups(self, items: Iterable[T], raster_of: Callable[[T], Raster]) -> Iterator[list[T]]:
+        """The items in their order, as many at a time as are best worked on together."""
+        most, group, pixels = self.group_size(), [], 0
+        for item in items:
+            group.append(item)
+            height, width = raster_of(item).size
+            pixels += height * width
+            if len(group) == most or pixels >= _GROUP_PIXELS:
+                yield group
+                group, pixels = [], 0
+        if group:
+            yield group
+
+    def group_size(self) -> int:
+        return 1
+
+    def row_size(self) -> int:
+        return self.size_of_row(self.encoder_features(), len(self.intake.extras))
+
+    def check_head(self, in_features: int) -> None:
+        """Where the encoder alone makes the rows, a head is held to them on first use."""
+        if isinstance(self.encoder, Encoder):
+            self.row_size()
+
+    def encoder_features(self) -> int:
+        return self.encoder.out_features if isinstance(self.encoder, Encoder) else self._tried()[0]
+
+    def stride(self) -> int:
+        """The side of the encoder's cells, in pixels."""
+        return self.preprocessing.multiple if self.preprocessing.multiple > 1 else self._tried()[1]
+
+    def encode(self, images: Sequence[Tensor]) -> list[Tensor]:
+        return self.cache(images) if self.cache else encode(self.encoder, images)
+
+    def _tried(self) -> tuple[int, int]:
+        """The row size and stride of a module that does not say, from a black image."""
+        if self.encoder not in _trials:
+            side = self.preprocessing.side or 224
+            (features,) = encode(self.encoder, [torch.zeros(3, side, side, dtype=torch.uint8)])
+            _trials[self.encoder] = features.shape[1], max(1, round(side / features.shape[3]))
+        return _trials[self.encoder]

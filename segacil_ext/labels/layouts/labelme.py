@@ -1,0 +1,112 @@
+"""labelme's JSON: one file for each image. A later shape covers an earlier one."""
+
+import base64
+import math
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from segacil_ext.files.atomic import real_path
+from segacil_ext.labels.class_lists import find_class_list
+from segacil_ext.labels.dataset import Dataset, Labels, Sample
+from segacil_ext.labels.findings import Findings
+from segacil_ext.labels.layouts.documents import (
+    json_files,
+    mentions,
+    points,
+    stated_size,
+    understanding,
+)
+from segacil_ext.labels.listing import Listing
+from segacil_ext.labels.text import read_json
+from segacil_ext.raster.images import is_image, open_picture, visible_files
+
+# What labelme's own exporter gives to shapes that have no area.
+_LINE_WIDTH, _POINT_RADIUS = 10, 5
+
+
+def recognises(path: Path) -> bool:
+    return any(mentions(file, "shapes") for file in json_files(path))
+
+
+def read(path: Path, split: str, findings: Findings) -> Dataset:
+    listed = find_class_list(path, findings, of_shapes=True)
+    classes, samples = listed or Listing(f"the shapes in {path}"), []
+    for source in json_files(path):
+        with findings.collecting():
+            document = read_json(source)
+            if not isinstance(document, dict) or "shapes" not in document:
+                findings.warnings.append(f"{source} is not a labelme file, and is left out")
+                continue
+            with understanding(source):
+                known = len(classes.names)
+                shapes = [(classes.add(s["label"], findings), s) for s in document["shapes"]]
+                if listed and (new := classes.names[known:]):
+                    findings.warnings.append(f"{source}: {new[0]!r} is not in {listed.source}")
+                size = document.get("imageHeight"), document.get("imageWidth")
+                samples.append(_sample(source, document, partial(_draw, source, shapes, size)))
+    if path.is_dir() and not findings.problems:
+        used = {(real_path(s.image.parent), s.image.stem) for s in samples}
+        pictures = filter(is_image, visible_files(path))
+        if rest := [p for p in pictures if (real_path(p.parent), p.stem) not in used]:
+            findings.warnings.append(f"{len(rest)} images have no JSON and are left out: {rest[0]}")
+    return Dataset(classes, samples, f"{len(samples)} images with labelme JSON in {path}")
+
+
+def _sample(source: Path, document: Any, labels: Any) -> Sample:
+    if document.get("imageData"):  # what the shapes were drawn on, whatever lies beside it
+        return Sample(source, source, labels, partial(_embedded, source))
+    named = PureWindowsPath(document["imagePath"])  # which takes either kind of slash
+    for path in (
+        source.parent / named.as_posix(),
+        source.with_name(named.name),
+        source.with_suffix(named.suffix),
+    ):
+        if path.is_file():
+            return Sample(path, source, labels)
+    raise ValueError(f"its image {named.name} is missing; put it beside the file")
+
+
+def _embedded(source: Path) -> bytes:
+    with understanding(source):
+        return base64.b64decode(read_json(source)["imageData"])
+
+
+def _draw(
+    source: Path, shapes: list[tuple[int, Any]], size: tuple[Any, Any], height: int, width: int
+) -> Labels:
+    with understanding(source):
+        if (stated := stated_size(size, height, width)) != (height, width):
+            return np.broadcast_to(np.uint8(0), stated)  # for the sample to report
+        canvas = Image.new("L", (width, height))
+        for label, shape in shapes:
+            _draw_shape(canvas, shape, points(shape["points"], height, width), label, source)
+    return np.array(canvas)
+
+
+def _draw_shape(
+    canvas: Image.Image, shape: Any, xy: NDArray[np.float64], label: int, source: Path
+) -> None:
+    pen, kind, flat = (
+        ImageDraw.Draw(canvas),
+        shape.get("shape_type") or "polygon",
+        xy.ravel().tolist(),
+    )
+    if kind in ("polygon", "oriented_rectangle") and len(xy) >= 3:
+        pen.polygon(flat, label, label)
+    elif kind == "rectangle" and len(xy) in (2, 4):
+        pen.rectangle([*xy.min(0), *xy.max(0)], label, label)
+    elif (kind, len(xy)) in (("circle", 2), ("point", 1)):
+        radius = math.dist(*xy) if kind == "circle" else _POINT_RADIUS
+        pen.ellipse([*(xy[0] - radius), *(xy[0] + radius)], label, label)
+    elif kind in ("line", "linestrip") and len(xy) >= 2:
+        pen.line(flat, label, _LINE_WIDTH)
+    elif kind == "mask" and len(xy) == 2:
+        patch = np.asarray(open_picture(source, base64.b64decode(shape["mask"]))) > 0
+        canvas.paste(label, (int(xy[0, 0]), int(xy[0, 1])), Image.fromarray(patch))
+    else:
+        raise ValueError(f"a {kind!r} with {len(xy)} points is no region; redraw or remove it")

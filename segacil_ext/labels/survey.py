@@ -1,0 +1,121 @@
+"""One reading of every sample, so that whatever is broken is found before any learning."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segacil_ext.labels.classes import BACKGROUND, VOID, name_key
+from segacil_ext.labels.dataset import Dataset, Sample
+from segacil_ext.labels.findings import Findings
+from segacil_ext.raster.images import is_picture, read_picture
+from segacil_ext.raster.intake import Intake, Levels, measure
+from segacil_ext.raster.picture import Picture
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The hashes are of pixels and class names; not of file names, formats or class ids."""
+
+    pixels: dict[int, int]  # by class id, void included
+    image_digest: bytes
+    digest: bytes  # with the mask
+    flipped: bool  # by an EXIF tag that keeps its size, so a mask would fit it either way
+    levels: Levels
+
+    @property
+    def classes(self) -> set[int]:
+        return self.pixels.keys() - {BACKGROUND, VOID}
+
+
+def inspect(sample: Sample, names: Sequence[str]) -> Reading | str:
+    """What the sample holds, or what is wrong with it."""
+    try:
+        picture, mask = sample.stored()
+        flipped = picture.turn > 1 and (picture.turn <= 4 or len(set(mask.shape)) == 1)
+        if flipped and is_picture(sample.annotation):
+            flipped = read_picture(sample.annotation, sample.index).turn != picture.turn
+    except (OSError, ValueError) as error:
+        return str(error)
+    counts = sum(np.bincount(row, minlength=VOID + 1) for row in np.array_split(mask.ravel(), 16))
+    pixels = {label: count for label, count in enumerate(np.asarray(counts).tolist()) if count}
+    image = _hashed(picture, levels := measure(picture))
+    digest = hashlib.sha256(str((image.shape[2], *mask.shape)).encode())
+    digest.update(np.ascontiguousarray(image).data)
+    image_digest = digest.digest()
+    keys = {"" if c == VOID else name_key(names[c]): c for c in pixels if c != BACKGROUND}
+    for key in sorted(keys):
+        digest.update(key.encode(errors="replace"))
+        digest.update(np.packbits(mask == keys[key]).data)
+    return Reading(pixels, image_digest, digest.digest(), flipped, levels)
+
+
+def _hashed(picture: Picture, levels: Levels) -> NDArray[Any]:
+    """As bytes of RGB where those say what the image is, so that its format does not matter."""
+    ends = [level for span in levels.spans for level in span]
+    fills = not ends or (min(ends) >= 0 and levels.white / 2 < max(ends) <= levels.white)
+    if levels.bands == 3 and fills:
+        with suppress(ValueError):  # it holds NaN
+            return Intake()(picture).movedim(0, -1).numpy()
+    return picture.values
+
+
+@dataclass(frozen=True)
+class Survey:
+    dataset: Dataset
+    readings: Mapping[Sample, Reading]
+
+    @property
+    def digest(self) -> str:
+        digests = sorted(reading.digest for reading in self.readings.values())
+        return hashlib.sha256(b"".join(digests)).hexdigest()
+
+    def pixels(self, label: int) -> int:
+        return sum(reading.pixels.get(label, 0) for reading in self.readings.values())
+
+    def images(self, label: int) -> int:
+        return sum(label in reading.pixels for reading in self.readings.values())
+
+    def totals(self) -> dict[str, object]:
+        """The pixels of each class that has any, by its name, and the void ones."""
+        counts = {name: self.pixels(label) for label, name in enumerate(self.dataset.classes.names)}
+        return {"pixels": {name: n for name, n in counts.items() if n}, "void": self.pixels(VOID)}
+
+    def levels(self) -> list[Levels]:
+        return [reading.levels for reading in self.readings.values()]
+
+    def check_bands(self, findings: Findings) -> None:
+        kinds = {reading.levels.bands: sample.name for sample, reading in self.readings.items()}
+        if len(kinds) > 1:
+            listed = " and ".join(f"{name} has {bands}" for bands, name in kinds.items())
+            findings.problems.append(
+                f"the images differ in their bands: {listed}; export them alike"
+            )
+
+    def check_flips(self, findings: Findings) -> None:
+        if flipped := [s.image for s, reading in self.readings.items() if reading.flipped]:
+            findings.warnings.append(
+                f"an EXIF tag mirrors or turns {len(flipped)} of the images, such as {flipped[0]}. "
+                "Their masks are taken to fit them as a viewer shows them; if one was drawn on "
+                "the stored pixels, remove the tag"
+            )
+
+    def check_classes(self, findings: Findings, *, painted: bool = False) -> None:
+        """A class with no pixels is a warning. A folder with none at all has been misread, unless
+        `paint` has written it: strokes of background alone can correct a model."""
+        classes, where = self.dataset.classes, self.dataset.description
+        empty = [
+            repr(n) for label, n in enumerate(classes.names) if label and not self.pixels(label)
+        ]
+        if len(empty) == len(classes.names) - 1 and not painted:
+            hint = f"; {VOID} is void unless there is one class" * (self.pixels(VOID) > 0)
+            findings.problems.append(
+                f"no labelled object in {where}: every pixel is background or void. "
+                f"Mark objects with the ids of {classes.source}{hint}"
+            )
+        elif empty:
+            findings.warnings.append(f"no pixels of {', '.join(empty)} in {where}")

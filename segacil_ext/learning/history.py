@@ -1,0 +1,143 @@
+"""What a model remembers of its steps. It is a log: a later step says what it took out of an
+earlier one, so logs that grew apart can be joined, and a step can be undone by dropping it."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from segacil_ext.errors import about
+from segacil_ext.files.container import raw_bytes
+from segacil_ext.head.base import Head
+from segacil_ext.labels.classes import BACKGROUND, ids_by_key, name_key
+from segacil_ext.learning.entries import Entry
+
+# What a step's entries are worth. A step is "overtaken" once the head has been changed by other
+# means, after which its rows may be gone.
+Keeping = Literal["kept", "none", "overtaken"]
+
+Place = tuple[str, int]  # of an entry: its step's id, and its index there
+
+
+@dataclass(frozen=True)
+class StepRecord:
+    id: str  # random, so that models learned apart can tell which steps they share
+    images: int  # that it learned
+    rows: int  # that it added, less those that it took out
+    class_names: list[str | None]  # as they were numbered then; None has joined background since
+    added: list[str]  # the classes that got their first pixels
+    # How many masks brought each set of classes, less those taken out. Each set has background.
+    marked: list[tuple[tuple[int, ...], int]]
+    notes: dict[str, Any] = field(default_factory=dict)  # the caller's, such as the data's hash
+    revisit: bool = False
+    keeping: Keeping = "none"
+    entries: list[Entry | None] = field(default_factory=list)  # None has been forgotten
+    removed: list[Place] = field(default_factory=list)  # earlier entries that no longer count
+    removed_images: int = 0
+
+    def ids(self, known: Mapping[str, int]) -> list[int | None]:
+        """Today's id for each of its classes, given `ids_by_key`, or None for a lost name."""
+        later = (BACKGROUND if n is None else known.get(name_key(n)) for n in self.class_names[1:])
+        return [BACKGROUND, *later]
+
+
+class History:
+    def __init__(self, steps: Iterable[StepRecord] = ()) -> None:
+        self.steps = list(steps)
+        self._seal: int | None = None
+
+    def seal(self, head: Head) -> None:
+        """The steps now account for this head."""
+        self._edit(_discreet)
+        self._seal = _checksum(head)
+
+    def check(self, head: Head) -> None:
+        """Notices a head that has been taught, relabelled or replaced behind the model's back."""
+        if self._seal not in (None, _checksum(head)):
+            self._edit(lambda step: replace(step, keeping="overtaken") if step.entries else step)
+        self.seal(head)
+
+    def accounts_for(self, head: Head) -> bool:
+        return sum(step.rows for step in self.steps) == int(head.counts.sum())
+
+    def has_gaps(self, head: Head) -> bool:
+        """Whether the head may have learned images that the ledger does not know."""
+        unkept = any(step.images and step.keeping == "none" for step in self.steps)
+        return unkept or not self.accounts_for(head)
+
+    def images_of(self, names: Sequence[str]) -> list[int]:
+        """How many images have taught each class. Background, the first, counts them all."""
+        totals: Counter[int | None] = Counter()
+        known = ids_by_key(names)
+        for step in self.steps:
+            ids = step.ids(known)
+            for labels, count in step.marked:
+                joined = {ids[label] for label in labels} - {BACKGROUND}
+                totals.update(dict.fromkeys(joined | {BACKGROUND}.intersection(labels), count))
+        return [totals[label] for label in range(len(names))]
+
+    def removed(self) -> set[Place]:
+        return {place for step in self.steps for place in step.removed}
+
+    def refuse_repeat(self, digest: str) -> None:
+        """Of a step's data, unless all its images have been replaced or forgotten since."""
+        removed = self.removed()
+        for number, step in enumerate(self.steps, 1):
+            places = {(step.id, index) for index in range(len(step.entries))}
+            if step.notes.get("data_sha256") == digest and not (places and places <= removed):
+                source = f" (from {step.notes['data']})" if "data" in step.notes else ""
+                message = (
+                    f"these images and masks were already learned, in step {number}{source}; "
+                    "learn them again to count them twice, or replace them"
+                )
+                raise about(ValueError(message), "again", "replace")
+
+    def erase(self, places: Collection[Place]) -> None:
+        def without(step: StepRecord) -> StepRecord:
+            kept = [None if (step.id, n) in places else e for n, e in enumerate(step.entries)]
+            return replace(step, entries=kept)
+
+        if places:
+            self._edit(without)
+
+    def anonymise(self) -> None:
+        """For a model that is handed out: nothing is left that tells of anyone's files."""
+        self._edit(lambda step: replace(_anonymous(step), keeping="none", entries=[], removed=[]))
+
+    def rename(self, changes: Mapping[str, str | None]) -> None:
+        """All at once. A class that takes another's name joins it, and None is background."""
+        by_key, seen = {name_key(old): new for old, new in changes.items()}, set[str]()
+
+        def new(name: str | None) -> str | None:
+            return name and by_key.get(name_key(name), name)
+
+        def renamed(step: StepRecord) -> StepRecord:
+            added = [n for n in dict.fromkeys(map(new, step.added)) if n and n not in seen]
+            seen.update(added)
+            return replace(step, class_names=list(map(new, step.class_names)), added=added)
+
+        if changes:
+            self._edit(renamed)
+
+    def _edit(self, change: Callable[[StepRecord], StepRecord]) -> None:
+        self.steps = [change(step) for step in self.steps]
+
+
+def _discreet(step: StepRecord) -> StepRecord:
+    """A step names its folder only while the model holds some image of it."""
+    if step.entries and not any(step.entries):
+        return _anonymous(step)
+    if not step.images and "data" in step.notes:
+        return replace(step, notes={n: note for n, note in step.notes.items() if n != "data"})
+    return step
+
+
+def _anonymous(step: StepRecord) -> StepRecord:
+    return replace(step, notes={name: note for name, note in step.notes.items() if name == "time"})
+
+
+def _checksum(head: Head) -> int:
+    """Q changes with every row and every label, and is small."""
+    tensors = head.tensors()
+    return zlib.crc32(raw_bytes(tensors["cross"])) if "cross" in tensors else 0

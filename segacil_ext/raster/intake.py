@@ -1,0 +1,174 @@
+"""How a model turns the values that a file stores into the bytes that it works on.
+
+The same value is the same brightness in every image, so the range is chosen once and kept.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segacil_ext.errors import about, warn
+from segacil_ext.raster.picture import Picture
+from segacil_ext.settings import ImageSettings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_SAMPLED, _BAND_PIXELS = 2**9, 2**20  # pixels along a side; that stand in floating point at a time
+_STRAY_SHARE = 1e-3  # of an image, that may be hot or dead pixels
+_FAR = 0.25  # of a range's length
+_FAR_SHARE, _FAINTEST = 0.05, 1 / 16
+
+
+class Levels(NamedTuple):
+    """What one image's values are like."""
+
+    bands: int  # 3 for a grey one too
+    in_colour: bool
+    white: float  # of its type
+    spans: list[list[float]]  # each band's least, low, high and most; none for 8 bits
+
+
+def measure(picture: Picture) -> Levels:
+    values, found = picture.values, []
+    if values.dtype != np.uint8:
+        for band in np.moveaxis(values, 2, 0):
+            if len(finite := band[np.isfinite(band)]):
+                some = finite[:: len(finite) // _SAMPLED**2 | 1]
+                low, high = np.quantile(some.astype(float), [_STRAY_SHARE, 1 - _STRAY_SHARE])
+                found.append([float(level) for level in (finite.min(), low, high, finite.max())])
+            else:
+                found.append([np.inf, np.inf, -np.inf, -np.inf])
+    copies = 3 if values.shape[2] == 1 else 1
+    return Levels(values.shape[2] * copies, picture.in_colour, _white(values), found * copies)
+
+
+@dataclass(frozen=True)
+class Intake:
+    """The default reads as format version 1 did: as grey or RGB, on the whole scale of the type."""
+
+    bands: int = 0  # that an image must have
+    channels: Sequence[int] = (0, 1, 2)  # the encoder's
+    extras: Sequence[int] = ()  # the other bands, where the filters take them
+    ranges: Sequence[Sequence[float]] = ()  # of each band, for images that are not of 8 bits
+
+    def __post_init__(self) -> None:
+        ranges = tuple(map(tuple, self.ranges))  # JSON gives lists
+        vars(self).update(channels=tuple(self.channels), extras=tuple(self.extras), ranges=ranges)
+
+    def __call__(self, picture: Picture) -> "Tensor":
+        """Uint8 (3 + extras, H, W)."""
+        return as_tensor(self.pixels(picture))
+
+    def pixels(self, picture: Picture) -> NDArray[np.uint8]:
+        """(H, W, 3 + extras)."""
+        values, wanted = picture.values, [*self.channels, *self.extras]
+        own = values.shape[2] if self.bands or values.shape[2] > 2 else 1
+        if self.bands not in (0, 3 if own == 1 else own):
+            raise ValueError(f"{picture.name} has {own} bands, but the model reads {self.bands}")
+        if values.dtype == np.uint8 and wanted == list(range(own)):
+            return np.ascontiguousarray(values)
+        image = np.empty((*values.shape[:2], len(wanted)), np.uint8)
+        for place, band in enumerate(wanted):
+            self._scale(values[..., band if own > 1 else 0], band, image[..., place], picture.name)
+        return image
+
+    def extended(self, seen: Sequence[Levels], asked: ImageSettings, *, all_bands: bool) -> Self:
+        """With what is still open chosen to suit those images. No bands is open."""
+        made = self
+        if not made.bands:
+            bands = seen[0].bands
+            usual = (0, 1, 0) if bands == 2 else (0, 1, 2)  # two are magenta and green
+            channels = [n - 1 for n in asked.channels] if asked.channels else usual
+            if max(channels) >= bands:
+                raise about(ValueError(f"the images have only {bands} bands"), "channels")
+            others = [band for band in range(bands) if band not in channels]
+            if others and not (all_bands or asked.channels):
+                warn(
+                    f"cells see only the first three of {bands} bands; pixels see all",
+                    "channels",
+                    "pixels",
+                )
+            made = replace(made, bands=bands, channels=channels, extras=others * all_bands)
+        deep = [one for one in seen if one.spans and one.bands == made.bands]
+        if asked.ranges(made.bands) and not made.ranges:
+            return replace(made, ranges=asked.ranges(made.bands))
+        return replace(made, ranges=_ranges(deep)) if deep and not made.ranges else made
+
+    def refuse_other(self, asked: ImageSettings) -> None:
+        if asked.channels not in (None, tuple(n + 1 for n in self.channels)):
+            raise about(ValueError("the model has learned with other channels"), "channels")
+        if asked.ranges(self.bands or 3) not in ((), self.ranges):
+            raise about(ValueError("the model has learned with another range"), "range")
+
+    def settings(self) -> ImageSettings:
+        """What has a new model read images in this way, whichever come first."""
+        first, second, third = (band + 1 for band in self.channels)
+        usual = self.channels == ((0, 1, 0) if self.bands == 2 else (0, 1, 2))
+        ranges = tuple((low, high) for low, high in self.ranges)
+        shared = len(set(ranges)) == 1
+        return ImageSettings(
+            None if usual else (first, second, third),
+            ranges[0] if shared else None,
+            None if shared else ranges or None,
+        )
+
+    def describe(self) -> str:
+        """The ranges."""
+        shown = self.ranges[:1] if len(set(self.ranges)) == 1 else self.ranges
+        return ", ".join(f"{low:g} to {high:g}" for low, high in shown)
+
+    def _scale(self, values: NDArray[Any], band: int, out: NDArray[np.uint8], name: str) -> None:
+        if values.dtype == np.uint8:
+            out[:] = values
+            return
+        low, high = self.ranges[band] if self.ranges else (0, _white(values))
+        if not self.ranges and not 0 <= values.min() <= values.max() <= high:
+            message = f"{name}: its values are not from 0 to {high}, and the model has no range"
+            raise about(ValueError(message), "range")
+        lines = _BAND_PIXELS // values.shape[1] + 1
+        for rows in (slice(first, first + lines) for first in range(0, len(values), lines)):
+            levels = (values[rows] - np.float64(low)).astype(np.float32) * np.float32(
+                255 / (high - low)
+            )
+            out[rows] = np.rint(np.nan_to_num(levels).clip(0, 255))
+        some = values[:: len(values) // _SAMPLED + 1, :: values.shape[1] // _SAMPLED + 1]
+        far = np.abs((some - np.float64(low)) / (high - low) - 0.5) > 0.5 + _FAR
+        if self.bands and (far.mean() > _FAR_SHARE or (out.max() < 255 * _FAINTEST and some.any())):
+            warn(
+                f"{name} has values from {np.nanmin(some):g} to {np.nanmax(some):g}, far from the "
+                f"{low:g} to {high:g} that the model reads as black to white",
+                "range",
+            )
+
+
+def as_tensor(pixels: NDArray[np.uint8]) -> "Tensor":
+    import torch
+
+    return torch.from_numpy(pixels).movedim(-1, 0)
+
+
+def _white(values: NDArray[Any]) -> float:
+    return 1 if values.dtype.kind == "f" else 65535
+
+
+def _ranges(seen: Sequence[Levels]) -> list[tuple[float, float]]:
+    """Colours share one, which keeps their balance. Bands measured apart have their own."""
+    found, whites = np.array([one.spans for one in seen]), {one.white for one in seen}
+    if all(one.in_colour for one in seen) and seen[0].bands == 3:
+        return [_range(found.reshape(-1, 4), whites)] * 3
+    return [_range(band, whites) for band in found.swapaxes(0, 1)]
+
+
+def _range(found: NDArray[np.float64], whites: set[float]) -> tuple[float, float]:
+    (least, low), (high, most) = found[:, :2].min(0).tolist(), found[:, 2:].max(0).tolist()
+    if not least < most:
+        return 0, max(most, 1)
+    if low < high:  # an extreme that lies far from the rest is a hot or a dead pixel
+        least, most = max(least, low - _FAR * (high - low)), min(most, high + _FAR * (high - low))
+    white, *others = whites
+    fills_its_type = not others and least >= 0 and most <= white and most - least > white / 2
+    return (0, white) if fills_its_type else (least, most)

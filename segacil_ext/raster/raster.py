@@ -1,0 +1,68 @@
+"""`Raster`: an image as a model works on it."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import pad
+
+from segacil_ext.files.container import raw_bytes
+from segacil_ext.raster.windows import Size, Window, bands
+
+
+class Raster:
+    """Red, green, blue and any further bands, as bytes or as floats. It is read in windows."""
+
+    def __init__(self, values: Tensor, name: str = "the image") -> None:
+        self._values, self.name = values, name
+        self.shape, self.dtype, self.device = tuple(values.shape), values.dtype, values.device
+        self.size: Size = values.shape[1], values.shape[2]
+
+    def read(self, window: Window) -> Tensor:
+        """(bands, rows, columns). Beyond the image, its border is repeated."""
+        (rows, columns), (height, width) = window, self.size
+        inside = self._values[
+            :, max(rows.start, 0) : rows.stop, max(columns.start, 0) : columns.stop
+        ]
+        beyond = -columns.start, columns.stop - width, -rows.start, rows.stop - height
+        if max(beyond) <= 0:
+            return inside
+        return pad(inside.contiguous(), [max(side, 0) for side in beyond], "replicate")
+
+    def resized(self, size: Size) -> "Raster":
+        """By Pillow, which keeps bytes as bytes, and gives the same ones on every processor."""
+        if size == self.size:
+            return self
+        dtype = torch.uint8 if self.dtype == torch.uint8 else torch.float32
+        resized = torch.empty(self.shape[0], *size, dtype=dtype)
+        for band, out in zip(self._values, resized, strict=True):
+            picture = Image.fromarray(band.to("cpu", dtype).numpy())
+            out.numpy()[:] = np.asarray(picture.resize(size[::-1], Image.Resampling.BILINEAR))
+        return Raster(resized, self.name)
+
+    @cached_property
+    def id(self) -> bytes:
+        """A hash of its pixels, which is the same for bytes and for those bytes as floats.
+
+        Ledgers are sealed by it, so it must never change.
+        """
+        if self.dtype == torch.uint8:
+            return self._hash(torch.uint8, Tensor.byte)
+        floats = (self.read(band).cpu().float() for band in bands(self.size))
+        if all(band.equal(_levels(band) / 255) for band in floats):
+            return self._hash(torch.uint8, _levels)
+        return self._hash(torch.float32, Tensor.float)
+
+    def _hash(self, dtype: torch.dtype, convert: Callable[[Tensor], Tensor]) -> bytes:
+        digest = hashlib.sha256(f"{self.shape}{dtype}".encode())
+        for band in bands(self.size):
+            digest.update(raw_bytes(convert(self.read(band).cpu()).movedim(0, -1)))
+        return digest.digest()
+
+
+def _levels(floats: Tensor) -> Tensor:
+    return (floats.float() * 255).round().clamp(0, 255).byte()

@@ -1,0 +1,77 @@
+"""Makes up for the ways in which a least-squares head scores a class too low.
+
+None of it needs any image, and all leaves the sums alone.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from segacil_ext.features.recipe import Calibration
+from segacil_ext.head.analytic import without_sums
+from segacil_ext.head.base import NEVER, Head
+from segacil_ext.labels.classes import BACKGROUND
+
+# A class that scores less than this on its own rows is mostly noise, which must not be magnified.
+_LEAST_OWN_SCORE = 0.25
+
+# From this many images on, a class needs no help. Nor does one that is in this share of all images.
+_ENOUGH_IMAGES, _ENOUGH_SHARE = 9, 0.1
+_FEW_IMAGES_POWER, _MOST_GAIN = 0.75, 4
+
+
+class Calibrated:
+    """A head with a gain and a lead for each class. Where it can, it folds them into its weights.
+
+    If a share p of a class's pixels carry its label, since earlier steps were taught the rest as
+    background, its score there tends to p times the usual. So its mean score on its own training
+    rows measures the shortfall, and follows from Q and Φ. This is Elkan and Noto's correction for
+    positive and unlabelled data.
+
+    Args:
+        wanted: None leaves the scores as they are.
+        images: how many have taught each class, with all images first.
+    """
+
+    def __init__(self, head: Head, wanted: Calibration | None, images: Sequence[int]) -> None:
+        self._head, self.classes, self.sharpness = head, len(head.counts), head.sharpness()
+        ones = torch.ones_like(head.counts, dtype=torch.float64)
+        self._gains, self._few_image_gains, self._leads = ones, ones, torch.zeros_like(ones)
+        if wanted and (own_scores := head.own_scores()) is not None:
+            usual = wanted.usual_score
+            self._gains = usual / own_scores.clamp(_LEAST_OWN_SCORE, usual)
+            self._leads[BACKGROUND] = wanted.background_lead
+            if wanted.helps_few_images:
+                self._few_image_gains = ones.new_tensor(_few_image_gains(images))
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        scores = self.cautiously(rows)
+        return scores.mul_(self._few_image_gains.to(scores.device))
+
+    def cautiously(self, rows: Tensor) -> Tensor:
+        """With no gain for few images: in pseudo-labels, its errors would stay for good."""
+        scores: Tensor = self._head(rows)
+        return scores.mul_(self._gains.to(scores.device)).add_(self._leads.to(scores.device))
+
+    def staircase(self) -> tuple[Tensor, Tensor, Tensor] | None:
+        if (plain := self._head.staircase()) is None:
+            return None
+        offsets = self._leads.masked_fill(self._head.counts == 0, NEVER).float()
+        return plain[0], plain[1] * (self._gains * self._few_image_gains), offsets
+
+    def traceable(self, *, rounded: bool = True) -> Callable[[Tensor], Tensor]:
+        factors = self._gains * self._few_image_gains
+        return without_sums(self._head).traceable(factors, self._leads, rounded=rounded)
+
+
+def _few_image_gains(images: Sequence[int]) -> list[float]:
+    """For a class of very few images, which the head fits so closely that it misses all others.
+
+    A class with no count gets no gain.
+    """
+    enough = min(_ENOUGH_IMAGES, _ENOUGH_SHARE * images[0])
+    return [
+        min(_MOST_GAIN, (enough / count) ** _FEW_IMAGES_POWER) if 0 < count < enough else 1
+        for count in images
+    ]

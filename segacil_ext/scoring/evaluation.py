@@ -1,0 +1,77 @@
+"""Scores a model on a folder."""
+
+from collections.abc import Collection
+from typing import Any
+
+import torch
+
+from segacil_ext.errors import warn
+from segacil_ext.labels.classes import BACKGROUND, VOID, check_limit, ids_by_key, name_key
+from segacil_ext.labels.dataset import Sample
+from segacil_ext.labels.folder import Folder
+from segacil_ext.labels.table import ClassTable
+from segacil_ext.raster.raster import Raster
+from segacil_ext.scoring.metrics import Confusion
+from segacil_ext.scoring.scorer import Scorer
+from segacil_ext.scoring.upsampling import Piece
+
+_WORST = 5  # images
+
+
+def evaluate(
+    scorer: Scorer, classes: ClassTable, later: Collection[str], folder: Folder
+) -> dict[str, Any]:
+    """Classes are matched by name. What the folder does not list, it has called background.
+
+    The `later` classes are those that came after the model's first step.
+    """
+    check_limit(classes)
+    survey = folder.survey()
+    dataset, names = survey.dataset, classes.names
+    known = ids_by_key(names)
+    ids = [known.get(name_key(name), VOID) for name in dataset.classes.names]
+    if classes.is_first(dataset.classes.names[0]):
+        ids[0] = BACKGROUND
+    unknown = [
+        n for c, n in enumerate(dataset.classes.names) if ids[c] == VOID and survey.pixels(c)
+    ]
+    if set(ids) <= {BACKGROUND, VOID}:
+        raise ValueError(f"the model has none of the classes of {dataset.classes.source}")
+    if unknown:
+        listed = ", ".join(map(repr, unknown))
+        warn(f"the model has not learned {listed}, so those pixels are ignored")
+
+    truth = torch.tensor([*ids, *[VOID] * (VOID + 1 - len(ids))], dtype=torch.uint8)
+    scored = sorted(set(ids) - {VOID})
+    seen_as = torch.tensor([c if c in scored else BACKGROUND for c in range(len(names))]).byte()
+    confusion, by_image = Confusion(len(names), VOID), []
+
+    def read(sample: Sample) -> tuple[Raster, torch.Tensor]:
+        image, mask = sample.through(scorer.recipe.intake).read()
+        return Raster(image, sample.name), mask
+
+    pairs = folder.progress.read(read, dataset.samples, "Evaluating")
+    for raster, mask, windows in scorer.windows(pairs, Piece.best_classes):
+        own = Confusion(len(names), VOID)
+        for window, predicted in windows:
+            own.add(truth[mask[window].int()], seen_as[predicted.cpu().int()])
+        confusion.matrix += own.matrix
+        if (miou := own.mean_iou(scored)) is not None:
+            by_image.append((miou, raster.name))
+
+    groups = {
+        "old": [label for label in scored if names[label] not in later],
+        "new": [label for label in scored if names[label] in later],
+        "all": scored,
+    }
+    return {
+        "miou": {name: confusion.mean_iou(group) for name, group in groups.items()},
+        **{
+            measure.__name__: dict(zip(names, measure(), strict=True))
+            for measure in (confusion.iou, confusion.dice, confusion.precision, confusion.recall)
+        },
+        "confusion": {"classes": list(names), "pixels": confusion.matrix.tolist()},
+        "worst_images": [{"image": path, "miou": miou} for miou, path in sorted(by_image)[:_WORST]],
+        "images": len(dataset.samples),
+        "ignored_classes": unknown,
+    }

@@ -1,0 +1,105 @@
+"""`Scorer`: the one loop from rasters to scores, and to whatever is decided from those."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from segacil_ext.features import Recipe
+from segacil_ext.features.graph import Guides
+from segacil_ext.features.view import Part, View
+from segacil_ext.head.base import Head, require_classes
+from segacil_ext.progress import in_parts
+from segacil_ext.raster.raster import Raster
+from segacil_ext.raster.windows import Window, size_of
+from segacil_ext.scoring.calibration import Calibrated
+from segacil_ext.scoring.stages import stages_for
+from segacil_ext.scoring.upsampling import Piece
+from segacil_ext.settings import ModelSettings
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_SKETCH_STEP = 3  # the pixels between four cells then fit one strip of the kernel
+
+
+class Prediction(NamedTuple):
+    mask: Tensor  # int16 class ids
+    confidence: Tensor | None  # uint8: 255 times the probability of each pixel's class
+
+
+class Scorer:
+    """For a head as it stands. `images` are the images of each class, with all images first."""
+
+    def __init__(
+        self, recipe: Recipe, head: Head, images: Sequence[int], settings: ModelSettings
+    ) -> None:
+        require_classes(head.counts)
+        self.recipe, self._stages = recipe, stages_for(recipe.encoder, settings)
+        self.head = Calibrated(head, recipe.calibration if settings.calibrate else None, images)
+        self._reach = sum(stage.reach for stage in self._stages)
+
+    def windows(
+        self, items: Iterable[tuple[Raster, T]], decide: Callable[[Piece], R]
+    ) -> Iterator[tuple[Raster, T, Iterable[tuple[Window, R]]]]:
+        """Each raster, what came with it, and what `decide` makes of each of its windows."""
+
+        def decided(view: View) -> Iterator[tuple[Window, R]]:
+            for part in in_parts(view.parts(self._reach, self.head.classes)):
+                yield part.window, decide(self.score(part))
+
+        for group in self.recipe.groups(items, lambda item: item[0]):
+            made: list[Iterable[tuple[Window, R]]]
+            made = list(map(decided, self.recipe.views([raster for raster, _ in group])))
+            if len(group) > 1:  # all of it is queued before any caller waits for a GPU
+                made = list(map(list, made))
+            yield from ((*item, windows) for item, windows in zip(group, made, strict=True))
+
+    def score(self, part: Part) -> Piece:
+        view = part.view
+        scores = coarse = view.scores(part, self.head)
+        guides = view.guides(part.area) if self._stages else {}
+        for stage in self._stages:
+            scores = stage.apply(scores, guides[stage.guide])
+        finer = scores.shape[1] // coarse.shape[1]
+        corner = part.area[0].start * finer, part.area[1].start * finer
+        return Piece(part.window, scores, view.finer_steps(finer), corner)
+
+    def traced_stages(self, scores: Tensor, guides: Guides) -> Tensor:
+        for stage in self._stages:
+            scores = stage.trace(scores, guides[stage.guide])
+        return scores
+
+    def whole(
+        self, items: Iterable[tuple[Raster, T]], decide: Callable[[Piece], Tensor]
+    ) -> Iterator[tuple[Tensor, T]]:
+        """`windows`, put together on each raster's device."""
+        for raster, item, windows in self.windows(items, decide):
+            full = None
+            for window, made in windows:
+                if size_of(window) == raster.size:
+                    full = made
+                    continue
+                full = made.new_empty(*made.shape[:-2], *raster.size) if full is None else full
+                full[..., *window] = made
+            assert full is not None
+            yield full.to(raster.device), item
+
+    def predict(self, piece: Piece, *, confidence: bool = True) -> Prediction:
+        sure = piece.confidence(self.head.sharpness) if confidence else None
+        return Prediction(piece.best_classes(), sure)
+
+    def sketch(self, part: Part) -> Prediction | None:
+        """A rough prediction, where the true one takes several times as long."""
+        if (block := part.block().thinned(_SKETCH_STEP)) is None:
+            return None
+        piece = Piece.whole(block.scores(self.head), *block.size)
+
+        def nearest(pixels: slice, step: float, area: slice, count: int) -> Tensor:
+            places = (torch.arange(pixels.start, pixels.stop) + 0.5) * step - 0.5 - area.start
+            return torch.clamp((places / _SKETCH_STEP).round().long(), 0, count - 1)
+
+        down, across = map(nearest, part.window, part.view.steps, part.area, block.size)
+        planes = piece.best_classes(), piece.confidence(self.head.sharpness)
+        return Prediction(*(plane.cpu()[down][:, across] for plane in planes))

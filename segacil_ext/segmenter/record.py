@@ -1,0 +1,100 @@
+"""`Record`: all that a model is, as its file holds it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from segacil_ext.dyson import DysonHead
+from segacil_ext.encoders import storage
+from segacil_ext.files.atomic import StrPath
+from segacil_ext.files.container import Contents, Format, as_tensor, packed, raw_bytes, unpacked
+from segacil_ext.head import AnalyticHead
+from segacil_ext.head.base import Head
+from segacil_ext.head.finetuned import FineTunedHead
+from segacil_ext.head.scoring import ScoringHead
+from segacil_ext.learning.entries import Entry
+from segacil_ext.learning.history import History, StepRecord
+from segacil_ext.segmenter.migrations import UPGRADES
+
+FORMAT = Format("model", UPGRADES)
+
+# What a run's folder calls them.
+ENCODER_FILE, MODEL_FILE = "encoder.safetensors", "model.safetensors"
+
+HEADS: dict[str, type[Head]] = {
+    head.kind: head for head in (AnalyticHead, DysonHead, FineTunedHead, ScoringHead)
+}
+
+
+class Record(NamedTuple):
+    encoder: nn.Module
+    head: Head
+    history: History
+    settings: dict[str, Any]  # the rest, as JSON
+
+    def save(self, path: StrPath) -> None:
+        parts = {
+            "encoder": storage.to_contents(self.encoder),
+            "head": self.head.to_contents(),
+            "history": _to_contents(self.history),
+        }
+        FORMAT.save(path, Contents.join(parts, **self.settings, head_kind=self.head.kind))
+
+
+@contextmanager
+def opened(path: StrPath, template: nn.Module | None, *, to_predict: bool) -> Iterator[Record]:
+    """If it is only `to_predict`, G and the ledger are not even read."""
+
+    def unwanted(names: list[str]) -> list[str]:
+        return ["history.ledger", "history.sealed", *["head.gram"] * ("head.weight" in names)]
+
+    with FORMAT.open(path, unwanted if to_predict else None) as contents:
+        kind = HEADS[contents.settings["head_kind"]]
+        yield Record(
+            storage.from_contents(contents.part("encoder"), template),
+            (kind.for_predicting if to_predict else kind.from_contents)(contents.part("head")),
+            _from_contents(contents.part("history")),
+            contents.settings,
+        )
+
+
+def _to_contents(history: History) -> Contents:
+    """Its long lists go into tensors, since safetensors limits its header. The entries' sealed
+    parts lie end to end, and the ledger gives the length of each."""
+    steps = [dict(vars(step)) for step in history.steps]
+    marked = [step.pop("marked") for step in steps]
+    ledger = [
+        (
+            [e and (e.key, len(e.sealed), e.version) for e in step.pop("entries")],
+            step.pop("removed"),
+        )
+        for step in steps
+    ]
+    sealed = b"".join(entry.sealed for step in history.steps for entry in step.entries if entry)
+    tensors = {"marked": packed(marked), "ledger": packed(ledger), "sealed": as_tensor(sealed)}
+    return Contents(tensors, {"steps": steps})
+
+
+def _from_contents(contents: Contents) -> History:
+    """A reader that only predicts leaves the ledger out."""
+    steps, tensors = contents.settings["steps"], contents.tensors
+    ledger = unpacked(tensors["ledger"]) if "ledger" in tensors else [([], [])] * len(steps)
+    lengths = (entry[1] for entries, _ in ledger for entry in entries if entry)
+    sealed = (
+        bytes(raw_bytes(tensors["sealed"][start:stop]))
+        for start, stop in pairwise(accumulate(lengths, initial=0))
+    )
+    return History(
+        StepRecord(
+            **step,
+            marked=[(tuple(labels), count) for labels, count in marked],
+            entries=[entry and Entry(entry[0], next(sealed), entry[2]) for entry in entries],
+            removed=[(step_id, index) for step_id, index in removed],
+        )
+        for step, marked, (entries, removed) in zip(
+            steps, unpacked(tensors["marked"]), ledger, strict=True
+        )
+    )

@@ -1,0 +1,112 @@
+import pytest
+
+import segacil_ext as sx
+from segacil_ext.labels.classes import name_key
+from tests.folders import digest, inspected, rewrite, write
+from tests.support import Patches
+
+
+@pytest.fixture
+def root(tmp_path):
+    return write(tmp_path / "data", ["car", "tree"])
+
+
+def test_names_differ_by_more_than_case_spacing_or_punctuation():
+    assert len(set(map(name_key, ["TV monitor", "tv/monitor", " tv_Monitor.", "tvmonitor"]))) == 1
+    assert len(set(map(name_key, ["c", "c++", "côte", "cote", "猫", "犬", "?", "!"]))) == 8
+    names = [
+        "1.5 mm",
+        "15 mm",
+        "1-5 mm",
+        ".5 mm",
+        "5 mm",
+        "-5 mm",
+        "C",
+        "C#",
+        "CD4",
+        "CD4-",
+        "CD4+",
+    ]
+    assert len(set(map(name_key, names))) == len(names)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("classes.txt", "\ufeffbackground\r\n\r\ncar \r\ntree\r\n\r\n".encode()),
+        ("classes.txt", "background\r\ncar\r\ntree".encode("utf-16")),
+        ("classes.txt", b"BG\rCar\rTREE!"),
+        ("classes.txt", b"# ours\nbackground\n#vehicles\ncar  # red ones\n// plants\ntree"),
+        ("classes.txt", b'Class name,\r\n"background",\r\n"car",\r\n"tree",\r\n,\r\n'),
+        ("classes.txt", b"id\tname\n0\tbackground\n2\ttree\n1\tcar"),
+        ("classes.txt", b"1: car\n2: tree"),
+        ("_classes.csv", b"Pixel Value, Class\n0, background\n1, car\n2, tree"),
+        ("_classes.csv", b'"Pixel Value";" Class"\r\n0;" background"\r\n1;" car"\r\n2;" tree"'),
+        ("_classes.csv", b"sep=;\nClass;Note;Pixel Value\ntree;;2.0\ncar;red;1.0\nbackground;;0"),
+        ("labelmap.txt", b'"background:0","0","0::"\ncar:1;2;3::\ntree:4\t5\t6::'),
+        ("class_names.txt", b"_background_\ncar\ntree"),
+        ("labels.txt", b"__ignore__\n_background_\ncar\ntree"),
+        ("labelmap.txt", b"# label:color_rgb\r\nbackground:0,0,0::\r\ncar:1,2,3::\r\ntree:::"),
+    ],
+)
+def test_each_list_reads_as_the_clean_one(root, name, content):
+    clean = digest(root)
+    (root / "classes.txt").unlink()
+    (root / name).write_bytes(content)
+    assert digest(root) == clean
+    assert not inspected(root)[1].warnings
+
+
+def test_a_folder_may_number_its_classes_in_its_own_way(root):
+    clean = digest(root)
+    (root / "classes.txt").write_text("background\ntree\ncar")
+    assert digest(root) != clean
+    rewrite(root / "masks", lambda mask: (3 - mask) % 3)
+    assert digest(root) == clean
+
+
+def test_id_0_may_be_an_ordinary_class(root):
+    (root / "classes.txt").write_text("road\ncar\ntree")
+    survey, findings = inspected(root)
+    assert (survey.dataset.classes.names, findings.warnings) == (["road", "car", "tree"], [])
+    assert "id 0 is the class 'road'" in findings.notes[0]
+
+
+def test_a_later_folders_id_0_goes_by_its_name(root, tmp_path):
+    (root / "classes.txt").write_text("road\ncar\ntree")
+    model = sx.Segmenter(Patches(), sx.AnalyticHead(12, 48), [])
+    model.learn(root)
+    for first, seeds in {"car": [5], "sky": [6]}.items():
+        before = model.head.counts
+        later = write(tmp_path / first, ["sign"], seeds, ["background", "sign"])
+        (later / "classes.txt").write_text(f"{first}\nsign")
+        model.learn(later)
+        assert model.head.counts[0] == before[0]
+    assert model.class_names == ["road", "car", "tree", "sign", "sky"]
+    assert sum(model.evaluate(later)["confusion"]["pixels"][4]) == 48 * 64 // 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("classes.txt", b"background\ncar\nCar!", "'car' and 'Car!', which name one class"),
+        ("classes.txt", b"0 background\ncar\n2 tree", "'car' has no id"),
+        ("classes.txt", b"0 background\n1 car\n1 tree", "one id to two lines"),
+        ("classes.txt", b"car", "background on its first line"),
+        ("classes.txt", b"background\ncaf\xe9\ntree", "save it as UTF-8"),
+        ("classes.txt", "\n".join(f"c{n}" for n in range(256)).encode(), "limit of 255 classes"),
+        ("class_names.txt", b"background\ntree\ncar", "disagree"),
+        (
+            "labelmap.txt",
+            b"background:0,0,0::\ncar:1,1,1::\ntree:1,1,1::",
+            "another class's colour",
+        ),
+        ("labelmap.txt", b"background:0,0,0::\ncar:1,1,300::", "cannot read"),
+        ("labelmap.txt", b"My labels\nbackground:0,0,0::\ncar:1,1,1::", "cannot read 'My labels'"),
+    ],
+)
+def test_a_list_that_cannot_be_trusted_is_refused(root, name, content, message):
+    (root / name).write_bytes(content)
+    with pytest.raises(ValueError, match=message) as error:
+        inspected(root)
+    assert name in str(error.value)
