@@ -72,7 +72,10 @@ class Picks:
         cells.ravel()[self.numbers.numpy()] = self.labels.numpy()
         if size == self.grid:
             return cells
-        mask = Marks(cells).on(size)
+        sides = zip(size, self.grid, strict=True)
+        mask = cells[
+            np.ix_(*((2 * np.arange(side) + 1) * own // (2 * side) for side, own in sides))
+        ]
         mask[centre_pixels(size, self.grid)] = cells  # which rounding may have given to the next
         return mask
 

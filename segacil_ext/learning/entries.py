@@ -46,6 +46,8 @@ class Learned:
 
     def renumbered(self, ids: list[int]) -> "Learned":
         """With class c as class ids[c]."""
+        if ids == list(range(len(ids))):
+            return self
         table, marks = np.array([*ids, IGNORED], np.int16), self.marks  # IGNORED indexes the last
         also, own = table[list(marks.held)].tolist(), table[marks.read(whole(marks.size))]
         labels = torch.from_numpy(table).long()[self.picks.labels]

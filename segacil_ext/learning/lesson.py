@@ -120,8 +120,9 @@ class Lesson:
         """Looks each example up, and passes over those that would change nothing."""
         rule, copies = self._rule, Counter[bytes]()
         for raster, marks in examples:
-            copies.update([raster.id] if self._hashes else [])
-            copy = copies[raster.id] if self._hashes else 1
+            copy = 1
+            if self._hashes:
+                copy = copies[raster.id] = copies[raster.id] + 1
             self._tally.shown.update(marks.shown if marks else ())
             with _blaming(raster):
                 places = rule.superseded(raster, copy)

@@ -112,9 +112,8 @@ class Draft:
 
     def _move(self, part: Part, old: Picks, new: Picks) -> None:
         few = self.head.width > max(_QUICK_WIDTH, _WIDTH_PER_ROW * len(new))
-        with self.head.step(
-            "woodbury" if few and (new.labels != IGNORED).all() else "gram"
-        ) as step:
+        few &= bool((new.labels != IGNORED).all())
+        with self.head.step("woodbury" if few else "gram") as step:
             move(self.head, step, [Move(part.view.raster.name, part.rows, [old], new)])
 
 
@@ -159,40 +158,37 @@ class DraftImage:
 
     def labelling(self, mask: Tensor) -> Iterator[None]:
         """`label`, with a pause before each further part. It may be given up at any pause."""
-        if not isinstance(mask, Tensor) or mask.dtype != torch.uint8:
-            raise TypeError("a mask must be a uint8 tensor, in which 255 is unlabelled")
-        draft, view = self._draft, self.parts()[0].view
-        if mask.shape != view.raster.size:
-            raise ValueError(
-                f"the mask must have shape {view.raster.size}, not {tuple(mask.shape)}"
-            )
-        marks = Marks.of_bytes(mask.cpu().numpy())
-        new = draft._recipe.pick(marks, view.numbering)
-        if self._picks is None:
-            draft._take_out(view)
-            self._picks = Picks.none(new.grid)
-        draft._recount(self._held, marks.held)
-        self._held = marks.held
-
-        old, new = aligned(self._picks, new)
-        self._picks, changed = old, (old.labels != new.labels).nonzero()[:, 0]
-        pixels, count = view.pixels(old.numbers[changed]), len(self.parts())
-        del view  # a lesson that waits must not keep its image in memory
-        for index in range(count):
+        old, new = self._picks_for(mask)
+        changed = (old.labels != new.labels).nonzero()[:, 0]
+        pixels = self.parts()[0].view.pixels(old.numbers[changed])
+        for index in range(len(self.parts())):  # so a pause holds no part, and no image in memory
             if len(own := changed[self.parts()[index].holds(pixels)]):
-                draft._move(self.parts()[index], old.only(own), new.only(own))
+                self._draft._move(self.parts()[index], old.only(own), new.only(own))
                 old.labels[own] = new.labels[own]
                 if not old.labels.equal(new.labels):
                     yield
 
+    def _picks_for(self, mask: Tensor) -> tuple[Picks, Picks]:
+        """Its own and that mask's, over the rows of both."""
+        if not isinstance(mask, Tensor) or mask.dtype != torch.uint8:
+            raise TypeError("a mask must be a uint8 tensor, in which 255 is unlabelled")
+        draft, view = self._draft, self.parts()[0].view
+        if mask.shape != (size := view.raster.size):
+            raise ValueError(f"the mask must have shape {size}, not {tuple(mask.shape)}")
+        marks = Marks.of_bytes(mask.cpu().numpy())
+        new = draft._recipe.pick(marks, view.numbering)
+        if self._picks is None:
+            draft._take_out(view)
+        draft._recount(self._held, marks.held)
+        self._held = marks.held
+        self._picks, new = aligned(self._picks or Picks.none(new.grid), new)
+        return self._picks, new
+
 
 def learned_mask(model: Segmenter, image: Tensor) -> NDArray[np.uint8] | None:
     """The labels that a draft would replace. Of a full mask, a pixel model keeps only a sample."""
-    ledger, raster = (
-        Ledger(model.history, model.head, model.class_names, model.recipe),
-        Raster(image),
-    )
-    mask = None
+    ledger = Ledger(model.history, model.head, model.class_names, model.recipe)
+    raster, mask = Raster(image), None
     for place in () if ledger.has_gaps else ledger.counting(ledger.places(raster)):
         with suppress(ValueError):  # learning it says what is wrong
             own = ledger.open(raster, place).picks.drawn(raster.size).astype(np.uint8)  # -1 is VOID
