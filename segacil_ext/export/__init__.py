@@ -46,7 +46,7 @@ def export_onnx(model: Segmenter, path: Path) -> str:
 
 def _graph(model: Segmenter) -> onnx.ModelProto:
     """The recipe's way to scores, through the scorer's stages."""
-    assembly, scorer = Assembly(model.encoder), model.scorer()
+    assembly, scorer = Assembly(), model.scorer()
     graph = assembly.finish(scorer.recipe.trace(assembly, scorer.head, scorer.traced_stages))
     graph.producer_name, graph.producer_version = "segacil_ext", __version__
     graph.doc_string = "From a uint8 RGB image, (3, H, W), to its mask of class ids, (H, W)."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -24,14 +24,22 @@ segment (uint8[3, height, width] image)
 _EXAMPLE = 230, 310  # no two sizes that may differ are the same
 
 
+class _Example(NamedTuple):
+    """What torch is shown of a value."""
+
+    shape: Sequence[int]
+    dtype: torch.dtype
+    free: Sequence[bool] = (False, True, True)  # whether each side may have another length
+
+
 class Assembly:
-    """A `features.graph.Graph`. The functions that it traces may call `encoder`."""
+    """A `features.graph.Graph`."""
 
     image = "image"
 
-    def __init__(self, encoder: nn.Module) -> None:
-        self._graph, self._encoder, self._numbers = parser.parse_graph(_SIGNATURE), encoder, count()
-        self._examples = {self.image: _blank((3, *_EXAMPLE), torch.uint8)}
+    def __init__(self) -> None:
+        self._graph, self._numbers = parser.parse_graph(_SIGNATURE), count()
+        self._examples = {self.image: _Example((3, *_EXAMPLE), torch.uint8)}
 
     def seen(self, bounds: Preprocessing) -> str:
         op, sides, multiple = self._op, self._sides(), float(bounds.multiple)
@@ -42,7 +50,7 @@ class Assembly:
         size = [float(bounds.side)] * 2 if bounds.side else op("Mul", self._whole(cells), multiple)
         floats = op("Div", op("Cast", self.image, to=TensorProto.FLOAT), np.float32(255))
         seen = self._resized(floats, size)
-        self._examples[seen] = _blank((3, *bounds.size(*_EXAMPLE)), torch.float32)
+        self._examples[seen] = _Example((3, *bounds.size(*_EXAMPLE)), torch.float32)
         return seen
 
     def canvas(self, scale: float, example: Size) -> str:
@@ -54,13 +62,11 @@ class Assembly:
                 resized = self._resized(levels, self._whole(op("Mul", self._sides(), scales)))
                 levels = op("Floor", op("Add", resized, np.float32(0.5001)))
         canvas = op("Cast", levels, to=TensorProto.UINT8)
-        self._examples[canvas] = _blank((3, *example), torch.uint8)
+        self._examples[canvas] = _Example((3, *example), torch.uint8)
         return canvas
 
-    def call(
-        self, function: Callable[..., Any], *inputs: str, follows_sizes: bool = True
-    ) -> list[str]:
-        part, made = self._traced(function, [self._examples[n] for n in inputs], follows_sizes)
+    def call(self, function: Callable[..., Any], *inputs: str, **how: Any) -> list[str]:
+        part, made = self._traced(function, [self._examples[name] for name in inputs], **how)
         self._connect(inputs, part.input)
         self._graph.node.extend(part.node)
         self._graph.initializer.extend(part.initializer)
@@ -68,11 +74,12 @@ class Assembly:
         self._examples.update(zip(outputs, made, strict=True))
         return outputs
 
-    def map(self, function: Callable[..., Any], *inputs: str, follows_sizes: bool = True) -> str:
-        examples = [self._examples[name] for name in inputs]
-        part, (one,) = self._traced(function, [stack[0] for stack in examples], follows_sizes)
+    def map(self, function: Callable[..., Any], *inputs: str, **how: Any) -> str:
+        stacks = [self._examples[name] for name in inputs]
+        slices = [_Example(shape[1:], dtype, free[1:]) for shape, dtype, free in stacks]
+        part, ((shape, dtype, free),) = self._traced(function, slices, **how)
         stacked = self._op("Scan", *inputs, body=part, num_scan_inputs=len(inputs))
-        self._examples[stacked] = _blank((len(examples[0]), *one.shape), one.dtype)
+        self._examples[stacked] = _Example((stacks[0].shape[0], *shape), dtype, (True, *free))
         return stacked
 
     def finish(self, scores: str) -> onnx.ModelProto:
@@ -85,17 +92,25 @@ class Assembly:
         return helper.make_model(self._graph, ir_version=_IR_VERSION, opset_imports=opsets)
 
     def _traced(
-        self, function: Callable[..., Any], examples: Sequence[Tensor], follows_sizes: bool
-    ) -> tuple[onnx.GraphProto, list[Tensor]]:
-        """With examples of its outputs."""
+        self,
+        function: Callable[..., Any],
+        examples: Sequence[_Example],
+        weights: nn.Module | None = None,
+        follows_sizes: bool = True,
+    ) -> tuple[onnx.GraphProto, list[_Example]]:
+        """With examples of its outputs. Tracing reads no value, so the inputs are left empty."""
         free = tuple(
-            dict.fromkeys(range(one.ndim * follows_sizes), torch.export.Dim.AUTO)
+            {
+                dim: torch.export.Dim.AUTO
+                for dim, may in enumerate(one.free)
+                if may and follows_sizes
+            }
             for one in examples
         )
         with quietly():
             program = torch.onnx.export(
-                _Call(function, self._encoder).eval(),
-                tuple(examples),
+                _Call(function, weights).eval(),
+                tuple(torch.empty(one.shape, dtype=one.dtype) for one in examples),
                 dynamic_shapes=(free,),
                 opset_version=_OPSET,
                 dynamo=True,
@@ -110,10 +125,11 @@ class Assembly:
         del graph.value_info[:]
         for value in (*graph.input, *graph.output):
             value.type.tensor_type.ClearField("shape")
-        results = (
-            node.meta["val"] for node in program.exported_program.graph.output_node().args[0]
-        )
-        made = [_blank([int(side) for side in one.shape], one.dtype) for one in results]
+        made = []
+        for node in program.exported_program.graph.output_node().args[0]:
+            shape, dtype = node.meta["val"].shape, node.meta["val"].dtype
+            varies = [isinstance(side, torch.SymInt) or not follows_sizes for side in shape]
+            made.append(_Example(list(map(int, shape)), dtype, varies))
         return compose.add_prefix_graph(graph, f"{next(self._numbers)}/"), made
 
     def _op(self, kind: str, *inputs: object, **attributes: Any) -> str:
@@ -150,14 +166,9 @@ class Assembly:
 class _Call(nn.Module):
     """Torch traces a module, and takes the weights from those that it holds."""
 
-    def __init__(self, function: Callable[..., Any], encoder: nn.Module) -> None:
+    def __init__(self, function: Callable[..., Any], weights: nn.Module | None) -> None:
         super().__init__()
-        self.function, self.encoder = function, encoder
+        self.function, self.weights = function, weights
 
     def forward(self, *inputs: Tensor) -> Any:
         return self.function(*inputs)
-
-
-def _blank(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """Tracing reads no value, so this takes no memory."""
-    return torch.empty(tuple(shape), dtype=dtype)

@@ -152,7 +152,8 @@ def trace_field(
         return cells[torch.arange(height)[:, None] * pitch + torch.arange(width)]
 
     placed = graph.call(place, canvas)
-    tiles = graph.map(encode, *graph.call(cut, canvas, *placed[::2]), follows_sizes=not tiling.side)
+    (tiles,) = graph.call(cut, canvas, *placed[::2])
+    tiles = graph.map(encode, tiles, weights=recipe.encoder, follows_sizes=not tiling.side)
     return graph.call(join, tiles, canvas, *placed)[0]
 
 

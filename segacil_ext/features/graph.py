@@ -25,10 +25,9 @@ class Graph(Protocol):
     def canvas(self, scale: float, example: Size) -> str:
         """The image at that scale, as `Raster.resized` gives it."""
 
-    def call(
-        self, function: Callable[..., Any], *inputs: str, follows_sizes: bool = True
-    ) -> list[str]:
-        """Unless it `follows_sizes`, those that the function reads become constants."""
+    def call(self, function: Callable[..., Any], *inputs: str, **how: Any) -> list[str]:
+        """`weights` is any module that the function calls. With `follows_sizes=False`, the sizes
+        that it reads become constants."""
 
-    def map(self, function: Callable[..., Any], *inputs: str, follows_sizes: bool = True) -> str:
-        """Calls it on each slice along the first dimension in turn, and stacks the results."""
+    def map(self, function: Callable[..., Any], *inputs: str, **how: Any) -> str:
+        """`call` on each slice along the first dimension in turn. The results are stacked."""

@@ -121,6 +121,8 @@ class Pixels(Tiled):
         filtered = graph.call(filters, canvas, follows_sizes=False)
         lines = graph.map(line, *graph.call(strips, canvas, *cells), *filtered)
         (scores,) = graph.call(finish, lines, canvas, follows_sizes=False)
+        if self.scale == 1:
+            return scores
         return graph.call(self.onto_image, scores, canvas, graph.image)[0]
 
 

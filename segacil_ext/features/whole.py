@@ -54,7 +54,8 @@ class WholeCells(Recipe):
             return stages(plain, {"picture": seen, "cells": cells})
 
         bounds = self.preprocessing
-        return graph.call(scores, graph.seen(bounds), follows_sizes=not bounds.side)[0]
+        seen = graph.seen(bounds)
+        return graph.call(scores, seen, weights=self.encoder, follows_sizes=not bounds.side)[0]
 
 
 @dataclass
