@@ -13,7 +13,7 @@ _IMPORTS = [("<frozen importlib._bootstrap>", "_find_and_load")]
 _FEATURES = [("encoders/cache.py", "__call__")]
 _ENCODER = [("encoders/running.py", "encode")]
 _SUMS = [("head/step.py", name) for name in ("learn", "relabel", "close", "commit")]
-_LEDGER = [("segmenter/ledger.py", name) for name in ("content", "hash_rows", "seal")]
+_LEDGER = [("raster/raster.py", "id"), ("learning/move.py", "hash_of"), ("entries.py", "seal")]
 PARTS = {
     "imports": (_IMPORTS, []),
     "reading the masks' values": ([("layouts/__init__.py", "open_dataset")], []),

@@ -63,7 +63,7 @@ class Pictures:
             intake = project.intake
             if intake.bands and (intake.ranges or not is_deep):
                 return
-            if not intake.bands and project.start.exists():  # of format version 1
+            if not intake.bands and project.start.exists():  # which has learned with the default
                 return
             seen = [measure(picture)]
             for item in self._items[:: len(self._items) // _MEASURED + 1] if is_deep else ():

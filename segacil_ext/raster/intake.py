@@ -48,7 +48,7 @@ def measure(picture: Picture) -> Levels:
 
 @dataclass(frozen=True)
 class Intake:
-    """The default reads as format version 1 did: as grey or RGB, on the whole scale of the type."""
+    """The default reads an image as grey or RGB, on the whole scale of its type."""
 
     bands: int = 0  # that an image must have
     channels: Sequence[int] = (0, 1, 2)  # the encoder's

@@ -98,3 +98,11 @@ def test_predict_needs_no_slow_import_and_no_gram_sum(refused, model, street, tm
         slow, "predict", model, street / "images", "--out", tmp_path / "out"
     )
     refused("checksum", "set", model, "--gamma", 2)
+
+
+@pytest.mark.parametrize("flags", [["--scale", 1], ["--features", "pixels"]], ids=str)
+def test_a_network_of_one_size_is_exported_in_tiles(segacil, learn, hub, street, tmp_path, flags):
+    encoder = "--encoder", PUBLISHERS["timm, of one size"](hub), "--encoder-precision", "float32"
+    learn(model := tmp_path / "model", street, *encoder, *flags)
+    result = segacil("export", model, "--out", tmp_path / "model.onnx")  # it checks three sizes
+    assert result.returncode == 0, result.stderr
