@@ -27,9 +27,16 @@ FLAGS = ["-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", *MATH, "-Wall"]
 INSTRUCTION_SETS = runpy.run_path(str(ROOT / "segacil_ext/ops/instruction_sets.py"))["FLAGS"]
 LINK = ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-shared"]
 
-# Machine code by the PTX that it comes from. sm_90 has a larger float64 instruction; nothing later
-# changes the source. The newest PTX is shipped too, for GPUs that are not listed.
-ARCHITECTURES = {80: [80, 86, 89], 90: [90, 100, 120]}
+# The machine code for each compute capability, and the PTX that it comes from. 9.0 has a larger
+# float64 instruction, and its "a" form has the warpgroup products, which later GPUs lack.
+ARCHITECTURES = {
+    "80": ("80", "80"),
+    "86": ("80", "86"),
+    "89": ("80", "89"),
+    "90": ("90a", "90a"),
+    "100": ("90", "100"),
+    "120": ("90", "120"),
+}
 NVCC_FLAGS = ["-std=c++17", "-O3", "-fmad=false", "-Xcompiler=-fPIC,-fvisibility=hidden"]
 
 # An output, the files that it is made from, and the command that makes it.
@@ -100,23 +107,23 @@ def ask_nvcc(option: str) -> str:
     return subprocess.run([NVCC, option], capture_output=True, text=True, check=True).stdout
 
 
-def architectures() -> list[tuple[int, int]]:
-    """Pairs of PTX and machine code: all that nvcc knows, or those in SEGACIL_CUDA_ARCHS."""
+def architectures() -> list[tuple[str, str]]:
+    """Pairs of PTX and code: all that nvcc knows, or those in SEGACIL_CUDA_ARCHS. The newest PTX
+    is shipped too, for GPUs that are not listed."""
     known = ask_nvcc("--list-gpu-code").split()
-    pairs = [(ptx, sm) for ptx, sms in ARCHITECTURES.items() for sm in sms if f"sm_{sm}" in known]
-    if not pairs:
+    offered = [name for name in ARCHITECTURES if f"sm_{name}" in known]
+    if not offered:
         raise CompileError(f"{NVCC} is too old to compile for sm_80")
     wanted = os.environ.get("SEGACIL_CUDA_ARCHS", "").replace(",", " ").split()
-    offered = [str(sm) for _, sm in pairs]
     if not set(wanted) <= set(offered):
         sys.exit(f"SEGACIL_CUDA_ARCHS takes some of {' '.join(offered)}, not {' '.join(wanted)}")
-    return [(ptx, sm) for ptx, sm in pairs if not wanted or str(sm) in wanted]
+    pairs = [ARCHITECTURES[name] for name in offered if not wanted or name in wanted]
+    newest = pairs[-1][0].removesuffix("a")
+    return [(ptx, f"sm_{sm}") for ptx, sm in pairs] + [(newest, f"compute_{newest}")]
 
 
 def cuda_rules(folder: Path, target: str) -> list[Rule]:
-    sources = ROOT / "csrc/cuda"
-    pairs = architectures()
-    codes = [(ptx, f"sm_{sm}") for ptx, sm in pairs] + [(pairs[-1][0], f"compute_{pairs[-1][0]}")]
+    sources, codes = ROOT / "csrc/cuda", architectures()
     nvcc = [NVCC, *NVCC_FLAGS, f"-I{sources}", f"-I{sources / 'gpu'}"]
     nvcc += [f"-gencode=arch=compute_{ptx},code={code}" for ptx, code in codes]
     rules: list[Rule] = [

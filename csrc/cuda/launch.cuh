@@ -1,4 +1,4 @@
-// A kernel is a struct: its arguments, `kThreads`, `kSharedBytes` and `run(block, shared)`.
+// A kernel is a struct: its arguments, `kThreads` and `run(block, shared)`.
 #pragma once
 
 #include <stdexcept>
@@ -8,9 +8,6 @@
 #include "runtime.cuh"
 
 namespace segacil::cuda {
-
-// What compute capabilities 8.6 and 8.9 allow a block.
-constexpr int kMaxSharedBytes = 99 * 1024;
 
 // Grids have one dimension, since the other two end at 65,535.
 constexpr Index kMaxBlocks = 0x7FFFFFFF;
@@ -22,9 +19,18 @@ SEGACIL_HOST_DEVICE constexpr T lesser(T a, T b) {
   return b < a ? b : a;
 }
 
-template <class Kernel>
-void launch(const Queue& queue, Index blocks, const Kernel& kernel) {
-  static_assert(Kernel::kSharedBytes <= kMaxSharedBytes);
+// What a kernel has unless it says otherwise.
+struct Kernel {
+  static constexpr int kSharedBytes = 0;
+  // What compute capabilities 8.6 and 8.9 allow a block.
+  static constexpr int kMaxSharedBytes = 99 * 1024;
+  // The blocks that are to share a multiprocessor's registers.
+  static constexpr int kResident = 1;
+};
+
+template <class Kind>
+void launch(const Queue& queue, Index blocks, const Kind& kernel) {
+  static_assert(Kind::kSharedBytes <= Kind::kMaxSharedBytes);
   if (blocks > kMaxBlocks) throw std::invalid_argument("too many blocks for one launch");
   if (blocks > 0) runtime::start(queue, static_cast<unsigned>(blocks), kernel);
 }

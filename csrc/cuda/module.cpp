@@ -15,19 +15,14 @@ static T* at(Address address) {
 
 template <class T>
 static void bind_precision(py::module_ module) {
-  using Total = typename Precision<T>::Total;
-  module.def("expand", [](const Queue& queue, const Expansion& expansion, Address panel,
-                          Address labels, Address order, Index classes, Address cross) {
-    const Classes<T> sums{at<std::int64_t>(labels), at<std::int64_t>(order), classes,
-                          at<Total>(cross)};
-    expand(queue, expansion, sums, at<char>(panel));
+  module.def("prepare", &prepare<T>);
+  module.def("expand", &expand<T>);
+  module.def("expand_panel", [](const Queue& queue, const Prepared& x, const Operand& units,
+                                const Panel& panel, Address cross, Index classes) {
+    expand_panel<T>(queue, x, units, panel, at<Total<T>>(cross), classes);
   });
-  module.def("add_gram", [](const Queue& queue, const Operand& panel, Address gram) {
-    add_gram<T>(queue, panel, at<Total>(gram));
-  });
-  module.def("score", [](const Queue& queue, const Expansion& expansion, Address weight,
-                         Index classes, Address scores) {
-    score<T>(queue, expansion, at<double>(weight), classes, at<double>(scores));
+  module.def("add_gram", [](const Queue& queue, const Panel& panel, Address gram) {
+    add_gram<T>(queue, panel, at<Total<T>>(gram));
   });
 }
 
@@ -44,17 +39,28 @@ PYBIND11_MODULE(_cuda, module) {
       .def(py::init([](Address data, Index rows, Index slices, Index down, Index along) {
         return Operand{at<char>(data), rows, slices, down, along};
       }));
+  py::class_<Panel>(module, "Panel", py::module_local())
+      .def(py::init([](Address data, Index units, Index slices, bool for_hopper) {
+        return Panel{{at<char>(data), units, slices, kSliceBytes, units * kSliceBytes}, for_hopper};
+      }));
   py::class_<Features>(module, "Features", py::module_local())
       .def(py::init([](Address data, int dtype, Index rows, Index size, Index down, Index across) {
         return Features{at<void>(data), Dtype(dtype), rows, size, down, across};
       }));
-  py::class_<Expansion>(module, "Expansion", py::module_local())
-      .def(py::init([](const Features& x, const Operand& w, Index shares, Address scratch) {
-        return Expansion{x, w, shares, at<char>(scratch)};
+  py::class_<Labels>(module, "Labels", py::module_local())
+      .def(py::init([](Address ids, Address order, Index classes) {
+        return Labels{at<std::int64_t>(ids), at<std::int64_t>(order), classes};
       }));
+  py::class_<Prepared>(module, "Prepared", py::module_local())
+      .def(py::init(
+          [](const Operand& rows, Address tags) { return Prepared{rows, at<Tag>(tags)}; }));
 
   bind_precision<std::int8_t>(module.def_submodule("int8"));
   bind_precision<double>(module.def_submodule("float64"));
+  module.def("add_scores", [](const Queue& queue, const Operand& h, const Operand& digits,
+                              Address steps, Address scores) {
+    add_scores(queue, h, digits, at<double>(steps), at<double>(scores));
+  });
   module.def("add_product",
              [](const Queue& queue, const Operand& left, const Operand& right, Address sums) {
                add_product(queue, left, right, at<double>(sums));

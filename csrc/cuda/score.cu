@@ -1,94 +1,59 @@
-// Quantise, expand, ReLU and score, in one kernel: h never leaves the registers.
+// The scores h Phi of an int8 h, on the int8 tensor cores. Most GPUs have next to no float64.
 //
-// A tile is feature rows by units. Lane t of a quad holds h for units 2 t and 2 t + 1 of every
-// eight, and the float64 instruction wants the t-th of four terms from that lane. So the even units
-// make one instruction and the odd units another, and only the weights are read to match.
-#include "rows.cuh"
+// A class's weights are 64-bit integers times one step. Each integer is eight signed digits of base
+// 256, lowest first, and each digit is a column of the product. So one instruction scores one
+// class, and lane t of a quad holds the sums of its digits 2 t and 2 t + 1.
+#include "order.cuh"
 #include "tile.cuh"
 
 namespace segacil::cuda {
 
-template <class T>
-struct Score {
-  using Sums = TileFor<T, Tile<std::int8_t, kBlockRows, 64, 32, 64, 4>,
-                       Tile<double, kBlockRows, 64, 16, 64, 4>>;
-  static_assert(Sums::kWarpsAcross == 1, "a row's scores must stay within one warp");
-  static constexpr int kThreads = Sums::kThreads;
-  static constexpr int kSharedBytes = Sums::kSharedBytes + kBlockRows * sizeof(float);
+constexpr int kDigits = 8;
 
-  // A pass scores 24 classes, which holds VOC's 21. More classes repeat the expansion.
-  static constexpr int kOctets = 3;
-  using Scores = double[Sums::kDown][kOctets][4];
+template <int kClasses>
+struct Score : Kernel {
+  using Sums = Tile<std::int8_t, 128, kClasses * kDigits, 32, kClasses * kDigits, 6>;
+  static constexpr int kThreads = Sums::kThreads, kSharedBytes = Sums::kSharedBytes;
 
-  Expansion expansion;
-  const double* weight;
-  Index classes;
+  Operand h, digits;
+  const double* steps;
   double* scores;
 
-  SEGACIL_DEVICE Index width() const { return expansion.projection.rows; }
-
   SEGACIL_DEVICE void run(int block, char* shared) const {
-    const Share share(expansion, block);
-    float* scales = reinterpret_cast<float*>(shared + Sums::kSharedBytes);
-    const Operand rows = prepare_rows<T, kThreads>(expansion, nullptr, block, scales);
-
-    SEGACIL_NO_UNROLL
-    for (Index first_class = 0; first_class < classes; first_class += 8 * kOctets) {
-      Scores totals = {};
-      SEGACIL_NO_UNROLL
-      for (Index start = share.index * Sums::kColumns; start < width();
-           start += expansion.shares * Sums::kColumns) {
-        const Sums z(rows, 0, expansion.projection, start, shared);
-        add_scores(z, scales, start, first_class, totals);
-      }
-      store(totals, share, first_class);
-    }
-  }
-
-  SEGACIL_DEVICE void add_scores(const Sums& z, const float* scales, Index start, Index first_class,
-                                 Scores& totals) const {
-    SEGACIL_UNROLL
-    for (int j = 0; j < 2 * Sums::kAcross; ++j) {
-      const Index unit = start + Sums::column(j / 2, j % 2);
-      double weights[kOctets];
-      SEGACIL_UNROLL
-      for (int octet = 0; octet < kOctets; ++octet) {
-        const Index id = first_class + 8 * octet + quad();
-        weights[octet] = unit < width() && id < classes ? weight[unit * classes + id] : 0;
-      }
-      SEGACIL_UNROLL
-      for (int i = 0; i < Sums::kDown; ++i) {
-        const double h[2] = {
-            double(activate(z.sums[i][j / 2][j % 2], scales[Sums::row(i, 0)])),
-            double(activate(z.sums[i][j / 2][2 + j % 2], scales[Sums::row(i, 1)]))};
-        SEGACIL_UNROLL
-        for (int octet = 0; octet < kOctets; ++octet) ptx::mma(totals[i][octet], h, weights[octet]);
-      }
-    }
-  }
-
-  SEGACIL_DEVICE void store(const Scores& totals, const Share& share, Index first_class) const {
-    const Index rows = expansion.features.rows;
+    const Corner corner = Rectangle<Sums>::corner(block, digits.rows);
+    const Sums tile(h, corner.row, digits, corner.column, shared);
+    const Index classes = digits.rows / kDigits;
+    const double place = double(Index{1} << 16 * quad_lane());
     SEGACIL_UNROLL
     for (int i = 0; i < 2 * Sums::kDown; ++i) {
-      const Index row = share.first_row + Sums::row(i / 2, i % 2);
+      const Index row = corner.row + Sums::row(i / 2, i % 2);
       SEGACIL_UNROLL
-      for (int j = 0; j < 2 * kOctets; ++j) {
-        const Index id = first_class + Sums::column(j / 2, j % 2);
-        if (row >= rows || id >= classes) continue;
-        scores[(share.index * rows + row) * classes + id] = totals[i / 2][j / 2][i % 2 * 2 + j % 2];
+      for (int j = 0; j < Sums::kAcross; ++j) {
+        const std::int32_t* sums = tile.sums[i / 2][j] + i % 2 * 2;
+        const double own = double(sums[0] + Index{256} * sums[1]) * place;
+        const double total = reduce_quad(own, [](double a, double b) { return a + b; });
+        const Index id = (corner.column + Sums::warp_column()) / kDigits + j;
+        if (quad_lane() == 0 && row < h.rows && id < classes) {
+          ptx::atomic_add(scores + row * classes + id, total * steps[id]);
+        }
       }
     }
   }
 };
 
-template <class T>
-void score(const Queue& queue, const Expansion& expansion, const double* weight, Index classes,
-           double* scores) {
-  launch(queue, Share::blocks(expansion), Score<T>{expansion, weight, classes, scores});
+void add_scores(const Queue& queue, const Operand& h, const Operand& digits, const double* steps,
+                double* scores) {
+  constexpr Index kMostSlices = kMaxInt8Length / kSliceBytes;
+  for (Index first = 0; first < h.slices; first += kMostSlices) {
+    const auto part = [&](Operand operand) {
+      operand.data += first * operand.slice_stride;
+      operand.slices = lesser(kMostSlices, operand.slices - first);
+      return operand;
+    };
+    using Kind = Score<8>;
+    const Index blocks = Rectangle<Kind::Sums>::tiles(h.rows, digits.rows);
+    launch(queue, blocks, Kind{{}, part(h), part(digits), steps, scores});
+  }
 }
-
-template void score<std::int8_t>(const Queue&, const Expansion&, const double*, Index, double*);
-template void score<double>(const Queue&, const Expansion&, const double*, Index, double*);
 
 }  // namespace segacil::cuda

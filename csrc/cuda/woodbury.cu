@@ -2,37 +2,34 @@
 //
 // Their tiles are small: a block of rows gives only width / 64 of them to the product with Psi, and
 // the downdate needs several blocks on a multiprocessor to keep memory busy.
+#include "order.cuh"
 #include "tile.cuh"
-#include "triangle.cuh"
 
 namespace segacil::cuda {
 
 // Psi h^T, and the weight correction. kColumns is 16 where a wider tile would be mostly padding.
 template <int kColumns>
-struct Product {
+struct Product : Kernel {
   using Sums = Tile<double, 64, kColumns, 32, lesser(kColumns, 32), 6>;
   static constexpr int kThreads = Sums::kThreads, kSharedBytes = Sums::kSharedBytes;
 
   Operand left, right;
   double* sums;
 
-  SEGACIL_HOST_DEVICE Index across() const { return ceil_div(right.rows, kColumns); }
-  Index blocks() const { return ceil_div(left.rows, Sums::kRows) * across(); }
+  Index blocks() const { return Rectangle<Sums>::tiles(left.rows, right.rows); }
 
-  // Neighbouring blocks share their rows of Psi, which so leaves memory once.
   SEGACIL_DEVICE void run(int block, char* shared) const {
-    const Index top = Index{block / int(across())} * Sums::kRows;
-    const Index start = Index{block % int(across())} * kColumns;
-    Sums tile(left, top, right, start, shared);
+    const Corner corner = Rectangle<Sums>::corner(block, right.rows);
+    Sums tile(left, corner.row, right, corner.column, shared);
     tile.for_each([&](int row, int column, double sum) {
-      const Index i = top + row, j = start + column;
+      const Index i = corner.row + row, j = corner.column + column;
       if (i < left.rows && j < right.rows) ptx::atomic_add(sums + i * right.rows + j, sum);
     });
   }
 };
 
 // Half the products and half the reads of a general update, and Psi stays symmetric to the bit.
-struct Downdate {
+struct Downdate : Kernel {
   using Sums = Tile<double, 64, 64, 32, 32, 4>;
   static constexpr int kThreads = Sums::kThreads, kSharedBytes = Sums::kSharedBytes;
 
@@ -62,14 +59,14 @@ void add_product(const Queue& queue, const Operand& left, const Operand& right, 
   if (left.slices != right.slices) throw std::invalid_argument("the operands differ in length");
   const auto start = [&](auto kernel) { launch(queue, kernel.blocks(), kernel); };
   if (right.rows <= 32) {
-    start(Product<16>{left, right, sums});
+    start(Product<16>{{}, left, right, sums});
   } else {
-    start(Product<64>{left, right, sums});
+    start(Product<64>{{}, left, right, sums});
   }
 }
 
 void downdate(const Queue& queue, const Operand& gain, double* inverse) {
-  launch(queue, Triangle<Downdate::Sums>::tiles(gain.rows), Downdate{gain, inverse});
+  launch(queue, Triangle<Downdate::Sums>::tiles(gain.rows), Downdate{{}, gain, inverse});
 }
 
 }  // namespace segacil::cuda

@@ -82,12 +82,30 @@ class IntMm(Matmuls):
         z = torch._int_mm(_padded(levels.to(torch.int8)), self._units.T)
         return reference.staircase(z[: len(x), : self.matrix.shape[1]], scale).view(torch.int8)
 
-    def add(self, x: Tensor, gram: Tensor) -> None:
+    def transposed(self, x: Tensor) -> Tensor:
         parts = x.split(_EXPANDED_ON_CPU if x.is_cpu else len(x))
-        units = _padded(torch.cat([self.expand(rows).T for rows in parts], 1))
+        return torch.cat([self.expand(rows).T for rows in parts], 1)
+
+    def add(self, x: Tensor, gram: Tensor) -> None:
+        units = _padded(self.transposed(x))
         for band in spans(len(units), self.band + -self.band % 32):
             target = gram[band, : band.stop]
             target += torch._int_mm(units[band], units[: band.stop].T)[: len(target), : len(gram)]
+
+
+class CompiledIntMm(IntMm):
+    """For a GPU. hᵀ comes out of its product contiguous, and `torch.compile` fuses each of the
+    passes before and after that product."""
+
+    def __init__(self, matrix: Tensor, device: torch.device) -> None:
+        super().__init__(matrix, device, banded=True)
+        self._quantise = torch.compile(_quantised, dynamic=True)
+        self._staircase = torch.compile(reference.staircase, dynamic=True)
+
+    def transposed(self, x: Tensor) -> Tensor:
+        levels, scale = self._quantise(_padded(x))
+        z = torch._int_mm(self._units, levels.T)
+        return self._staircase(z, scale.view(1, -1)).view(torch.int8)
 
 
 class Syrk(Matmuls):
@@ -126,11 +144,18 @@ def available(device: torch.device) -> dict[str, Maker]:
     if device.type == "cpu":  # first, so that no quick case follows its rest on cold cores
         library = "SciPy" if _HAS_SCIPY else "NumPy"
         peers[f"ssyrk, from {library}"] = partial(Syrk, device=device, dtype=torch.float32)
+    elif find_spec("triton"):
+        peers["torch._int_mm, banded and compiled"] = partial(CompiledIntMm, device=device)
     return peers | {
         name + ", banded" * banded: partial(kind, device=device, banded=banded)
         for name, kind in (kinds | {"torch._int_mm": IntMm}).items()
         for banded in (False, True)
     }
+
+
+def _quantised(x: Tensor) -> tuple[Tensor, Tensor]:
+    levels, scale = reference.quantise(x)
+    return levels.to(torch.int8), scale
 
 
 def _blas(name: str, like: object) -> Callable[..., np.ndarray]:

@@ -1,6 +1,6 @@
 """The operators on the CUDA kernels. Torch owns all memory, and nothing waits for the device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
@@ -13,55 +13,36 @@ from segacil_ext.ops.blocks import gpu_panel_rows, spans
 from segacil_ext.ops.checks import FEATURE_DTYPES
 from segacil_ext.ops.reference import MAX_INNOVATION
 
-# Blocks for each multiprocessor that an expansion aims at. More would even out the last wave, but
-# every block that shares a row quantises it again.
-_BLOCKS_PER_MULTIPROCESSOR = 4
-
-# The units of the expansion's widest tile: a smaller share would have nothing to do.
-_TILE_UNITS = 128
+# A weight is this many signed bytes, of which it fills 62 bits: csrc/cuda/score.cu.
+_DIGITS, _WEIGHT_BITS = 8, 62
+_SIGNS = -0x7F7F7F7F7F7F7F80  # 0x80 in every byte
 
 
 class Kernels:
-    """The module `_cuda`, on one device."""
+    """The module `_cuda`, on one device. With `hopper`, that device runs its sm_90a code."""
 
-    def __init__(self, module: ModuleType, device: torch.device, multiprocessors: int) -> None:
+    def __init__(self, module: ModuleType, device: torch.device, hopper: bool) -> None:
         self._module = module
         self._device = device
-        self._multiprocessors = multiprocessors
+        self._hopper = hopper
 
     def expand(self, features: Tensor, projection: Tensor) -> Tensor:
-        width = projection.shape[1]
-        dtype = torch.uint8 if projection.dtype == torch.int8 else torch.float64
-        h = features.new_empty(len(features), width, dtype=dtype)
-        units = self._padded(projection.T)
-        for rows in spans(len(features), gpu_panel_rows(projection)):
-            panel = self._panel(features[rows], units)
-            # [slice][unit][t][j][e] holds row 8 j + 2 t + e of its slice: csrc/cuda/expand.cu.
-            unpacked = panel.unflatten(2, (4, -1, 2)).permute(0, 3, 2, 4, 1).reshape(-1, width)
-            h[rows] = unpacked[: rows.stop - rows.start]
-        return h
+        h = self._expanded(features, self._interleaved(projection))[:, : projection.shape[1]]
+        return (h.view(torch.uint8) if h.dtype == torch.int8 else h).contiguous()
 
     def accumulate(
         self, features: Tensor, labels: Tensor, projection: Tensor, gram: Tensor, cross: Tensor
     ) -> None:
         units = self._padded(projection.T)
         for rows in spans(len(features), gpu_panel_rows(projection)):
-            # The order changes only the speed, and short keys sort in fewer passes.
-            order = labels[rows].short().argsort(stable=True)
-            panel = self._panel(features[rows], units, (labels[rows], order, cross))
-            self._add_gram(panel, gram)
-            del panel  # so that the next one takes its memory
+            self._add_panel(features[rows], labels[rows], units, gram, cross)
 
     def score(self, features: Tensor, projection: Tensor, weight: Tensor) -> Tensor:
-        classes = weight.shape[1]
-        scores = weight.new_empty(len(features), classes)
-        units = self._padded(projection.T)
+        scores = weight.new_zeros(len(features), weight.shape[1])
+        units, columns = self._interleaved(projection), weight.T
+        add = self._by_digits(columns) if units.dtype == torch.int8 else self._by_product(columns)
         for rows in spans(len(features), gpu_panel_rows(projection)):
-            with self._expansion(features[rows], units) as (queue, expansion, shares):
-                parts = weight.new_empty(shares, *scores[rows].shape)
-                kernel = self._precision(units).score
-                kernel(queue, expansion, weight.data_ptr(), classes, parts.data_ptr())
-            scores[rows] = parts.sum(0)
+            add(self._expanded(features[rows], units), scores[rows])
         return scores
 
     def woodbury(self, h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor) -> Tensor:
@@ -108,41 +89,65 @@ class Kernels:
             yield self._module.Queue(self._device.index, stream.cuda_stream)
 
     @contextmanager
-    def _expansion(self, features: Tensor, units: Tensor) -> Iterator[tuple[Any, Any, int]]:
-        """The arguments that `expand` and `score` share, and how many blocks share each row."""
+    def _prepared(
+        self, features: Tensor, units: Tensor, labels: tuple[int, int, int] = (0, 0, 0)
+    ) -> Iterator[tuple[Any, Any]]:
+        """The queue, and the rows as the expansion takes them."""
         module = self._module
         features = features if features.is_floating_point() else features.half()  # int8, exactly
-        row_blocks = _ceil_div(len(features), module.block_rows)
-        wanted = _ceil_div(_BLOCKS_PER_MULTIPROCESSOR * self._multiprocessors, row_blocks)
-        shares = min(wanted, _ceil_div(len(units), _TILE_UNITS))
-        scratch = units.new_empty(row_blocks * shares, module.block_rows, units.shape[1])
+        count = len(features) + -len(features) % module.block_rows
+        rows = units.new_empty(count, units.shape[1])
+        tags = units.new_empty(count, dtype=torch.int64)
         dtype = FEATURE_DTYPES.index(features.dtype)
-        rows = module.Features(features.data_ptr(), dtype, *features.shape, *features.stride())
-        expansion = module.Expansion(rows, self._operand(units), shares, scratch.data_ptr())
+        given = module.Features(features.data_ptr(), dtype, *features.shape, *features.stride())
+        prepared = module.Prepared(self._operand(rows), tags.data_ptr())
         with self._queue() as queue:
-            yield queue, expansion, shares
+            self._precision(units).prepare(queue, given, module.Labels(*labels), prepared)
+            yield queue, prepared
 
-    def _panel(
-        self, features: Tensor, units: Tensor, by_label: tuple[Tensor, Tensor, Tensor] | None = None
-    ) -> Tensor:
-        """hᵀ as (slices, width, rows of a slice). `by_label` is the labels, their order, and Q."""
-        slice_rows, block_rows = self._slice_length(units), self._module.block_rows
-        written = _ceil_div(len(features), block_rows) * block_rows
-        panel = units.new_empty(written // slice_rows, len(units), slice_rows)
-        classes = 0, 0, 0, 0
-        if by_label is not None:
-            labels, order, cross = by_label
-            classes = labels.data_ptr(), order.data_ptr(), cross.shape[1], cross.data_ptr()
-        with self._expansion(features, units) as (queue, expansion, _):
-            self._precision(units).expand(queue, expansion, panel.data_ptr(), *classes)
-        return panel[: _ceil_div(len(features), slice_rows)]
+    def _interleaved(self, projection: Tensor) -> Tensor:
+        """Wᵀ, with each slice of units in the order that `expand` wants: csrc/cuda/expand.cu."""
+        length = self._slice_length(projection)
+        slices = self._padded(projection).unflatten(1, (-1, 4, length // 8, 2))
+        return self._padded(slices.permute(1, 3, 2, 4, 0).flatten(0, 3))
 
-    def _add_gram(self, panel: Tensor, gram: Tensor) -> None:
-        slices, width, _ = panel.shape
-        size = self._module.slice_bytes
-        operand = self._module.Operand(panel.data_ptr(), width, slices, size, width * size)
-        with self._queue() as queue:
-            self._precision(panel).add_gram(queue, operand, gram.data_ptr())
+    def _expanded(self, features: Tensor, units: Tensor) -> Tensor:
+        """h, in whole slices."""
+        h = units.new_empty(len(features), len(units))
+        with self._prepared(features, units) as (queue, rows):
+            self._precision(units).expand(queue, rows, self._operand(units), self._operand(h))
+        return h
+
+    def _add_panel(
+        self, features: Tensor, labels: Tensor, units: Tensor, gram: Tensor, cross: Tensor
+    ) -> None:
+        (width, classes), kernels = cross.shape, self._precision(units)
+        length, hopper = self._slice_length(units), self._hopper and units.dtype == torch.int8
+        memory = units.new_empty(-(-len(features) // length), width, length)
+        panel = self._module.Panel(memory.data_ptr(), width, len(memory), hopper)
+        # The order changes only the speed, and short keys sort in fewer passes.
+        order = labels.short().argsort(stable=True)
+        by_label = labels.data_ptr(), order.data_ptr(), classes
+        with self._prepared(features, units, by_label) as (queue, rows):
+            kernels.expand_panel(
+                queue, rows, self._operand(units), panel, cross.data_ptr(), classes
+            )
+            kernels.add_gram(queue, panel, gram.data_ptr())
+
+    def _by_product(self, columns: Tensor) -> Callable[[Tensor, Tensor], None]:
+        columns = self._padded(columns)
+        return lambda h, scores: self.add_product(h, columns, scores)
+
+    def _by_digits(self, columns: Tensor) -> Callable[[Tensor, Tensor], None]:
+        digits, steps = _in_digits(columns)
+        digits = self._padded(digits)
+
+        def add(h: Tensor, scores: Tensor) -> None:
+            operands = self._operand(h), self._operand(digits)
+            with self._queue() as queue:
+                self._module.add_scores(queue, *operands, steps.data_ptr(), scores.data_ptr())
+
+        return add
 
     def _padded(self, matrix: Tensor) -> Tensor:
         """`matrix`, or if need be a copy, in aligned rows of whole slices that end in zeros."""
@@ -162,5 +167,13 @@ class Kernels:
         return self._module.int8 if tensor.dtype == torch.int8 else self._module.float64
 
 
-def _ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
+def _in_digits(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """(classes, width) weights as (8 classes, width) bytes, and each class's step.
+
+    A step is a power of two, so weights that `ridge.snap` has rounded lose nothing.
+    """
+    largest = columns.abs().amax(1, keepdim=True).clamp_(min=2.0**-960)
+    steps = largest * 2.0**-_WEIGHT_BITS / torch.frexp(largest).mantissa
+    whole = (columns / steps).round_().to(torch.int64, memory_format=torch.contiguous_format)
+    digits = whole.add_(_SIGNS).bitwise_xor_(_SIGNS).view(torch.int8)
+    return digits.unflatten(1, (-1, _DIGITS)).mT.flatten(0, 1), steps

@@ -121,7 +121,8 @@ def _kernels(device: torch.device) -> Kernels | str:
     if (gpu.major, gpu.minor) < _MIN_CAPABILITY:
         return f"the kernels need compute capability 8.0, and this GPU has {gpu.major}.{gpu.minor}"
     try:
-        return Kernels(_module(), device, gpu.multi_processor_count)
+        hopper = (gpu.major, gpu.minor) == (9, 0) and "sm_90a" in _module().architectures.split()
+        return Kernels(_module(), device, hopper)
     except ModuleNotFoundError:
         return "it was built without CUDA; put nvcc on PATH and install it again"
     except ImportError as error:

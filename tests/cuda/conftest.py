@@ -18,17 +18,9 @@ TARGETS = [CHOSEN] if CHOSEN else ["runner", *["gpu"] * torch.cuda.is_available(
 
 
 @pytest.fixture(scope="session")
-def binding(tmp_path_factory):
-    return toolchain.build_binding(tmp_path_factory.mktemp("binding"))
-
-
-@pytest.fixture(scope="session")
-def runner(request, tmp_path_factory):
+def runner():
     """The module `_cuda`, built for the host."""
-    path = os.environ.get("SEGACIL_TEST_RUNNER") or toolchain.build_runner(
-        tmp_path_factory.mktemp("runner"), request.getfixturevalue("binding")
-    )
-    return load_runner(path)
+    return load_runner(os.environ.get("SEGACIL_TEST_RUNNER") or toolchain.build_runner())
 
 
 @pytest.fixture
@@ -57,6 +49,19 @@ def device(request, monkeypatch):
 @pytest.fixture
 def kernels(device):
     return devices.backend(device)
+
+
+@pytest.fixture(params=["int8", "int8-hopper", "float64"])
+def precision(request, monkeypatch):
+    """int8 has two Gram kernels. The runner has both, and so has an H100."""
+    name, _, hopper = request.param.partition("-")
+    if "device" in request.fixturenames or "gpu" in request.fixturenames:
+        device = request.getfixturevalue("device" if "device" in request.fixturenames else "gpu")
+        kernels = devices.backend(device)
+        if hopper and device.type == "cuda" and not kernels._hopper:
+            pytest.skip("needs a GPU of compute capability 9.0")
+        monkeypatch.setattr(kernels, "_hopper", bool(hopper))
+    return name
 
 
 @pytest.fixture(autouse=True)

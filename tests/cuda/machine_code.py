@@ -5,7 +5,7 @@ import re
 from segacil_ext.ops import devices
 from tests.cuda.toolchain import cuobjdump, require
 
-_TEMPLATE_ARGUMENTS = {"a": "int8", "d": "float64", "Li16E": "16", "Li64E": "64"}
+_TYPES = {"a": "int8", "d": "float64"}
 
 
 def binary():
@@ -15,10 +15,10 @@ def binary():
 
 def readable(symbol):
     """Gram<int8> for the instance of `runtime::run` that holds it."""
-    found = re.search(r"runINS0_\d+([A-Z][a-z]+)(?:I(a|d|Li\d+E)E)?", symbol)
+    found = re.search(r"runINS0_\d+((?:[A-Z][a-z]{2,})+)(?:I(a|d|Li(\d+)E)E)?", symbol)
     if not found:
         return symbol
-    return f"{found[1]}<{_TEMPLATE_ARGUMENTS[found[2]]}>" if found[2] else found[1]
+    return f"{found[1]}<{found[3] or _TYPES[found[2]]}>" if found[2] else found[1]
 
 
 def resources(path):
@@ -42,7 +42,7 @@ def instructions(path, architecture):
 
 if __name__ == "__main__":
     table = resources(binary())
-    columns = sorted({architecture for architecture, _ in table}, key=lambda name: int(name[3:]))
-    print(f"{'registers':<18}" + "".join(f"{name:>8}" for name in columns))
+    columns = list(dict.fromkeys(architecture for architecture, _ in table))
+    print(f"{'registers':<22}" + "".join(f"{name:>8}" for name in columns))
     for kernel in sorted({kernel for _, kernel in table}):
-        print(f"{kernel:<18}" + "".join(f"{table[name, kernel]['REG']:>8}" for name in columns))
+        print(f"{kernel:<22}" + "".join(f"{table[name, kernel]['REG']:>8}" for name in columns))

@@ -10,7 +10,6 @@ from tests.cuda import toolchain
 # The file, the text to replace, and its replacement.
 FAULTS = {
     "no barrier in the main loop": ("tile.cuh", "ptx::sync_block();", ""),
-    "no barrier after quantising": ("rows.cuh", "ptx::sync_block();", ""),
     "no wait": ("tile.cuh", "ptx::wait_copies<kStages - 2>();", ""),
     "a wait for one group too few": ("tile.cuh", "<kStages - 2>", "<kStages - 1>"),
     "a stage refilled while it is read": ("tile.cuh", "shared + vacant", "shared + current"),
@@ -21,8 +20,17 @@ FAULTS = {
     ),
     "no swizzle": ("fragment.cuh", "((row & 2) | (row >> 2 & 1))", "0"),
     "no diagonal": ("gram.cu", "j <= i", "j < i"),
-    "tiles lost after the first band": ("triangle.cuh", "band * kAcross);", "0);"),
-    "ties rounded away from zero": ("rows.cuh", "rint(x[i]", "round(x[i]"),
+    "tiles lost after the first band": ("order.cuh", "band * kAcross);", "0);"),
+    "ties rounded away from zero": ("prepare.cu", "rint(x[i]", "round(x[i]"),
+    "digits in the wrong places": ("score.cu", "16 * quad_lane()", "8 * quad_lane()"),
+    "a panel without Hopper's swizzle": ("expand.cu", "quad() / 2 : 0", "0 : 0"),
+    "no wait for a bulk copy": ("hopper_tile.cuh", "ring.filled(ring.place).wait(ring.lap);", ""),
+    "a stage given back too soon": ("hopper_tile.cuh", "wait_products<1>", "wait_products<2>"),
+    "a stage refilled without a wait": (
+        "hopper_tile.cuh",
+        "ring.emptied(ring.place).wait(ring.lap ^ 1);",
+        "",
+    ),
 }
 
 
@@ -35,15 +43,15 @@ def mutated(folder, name, old, new):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_fails_the_kernel_tests(tmp_path, binding, fault):
+def test_a_fault_fails_the_kernel_tests(tmp_path, fault):
     sources = mutated(tmp_path, *FAULTS[fault])
-    result = toolchain.kernel_tests_on(toolchain.build_runner(tmp_path, binding, sources))
+    result = toolchain.kernel_tests_on(toolchain.build_runner("mutant", sources))
     assert result.returncode == pytest.ExitCode.TESTS_FAILED, result.stdout
     test = re.search(r"FAILED \S+::(\S+)", result.stdout)[1]
     print(f"\n{fault}: {test}: {re.search('^E +(.{1,70})', result.stdout, re.MULTILINE)[1]}")
 
 
-def test_the_sanitizer_sees_a_read_past_the_end_that_changes_no_result(tmp_path, binding):
+def test_the_sanitizer_sees_a_read_past_the_end_that_changes_no_result(tmp_path):
     sources = mutated(tmp_path, "tile.cuh", "operand.rows - 1", "operand.rows")
-    result = toolchain.sanitized_kernel_tests(tmp_path, binding, sources)
+    result = toolchain.sanitized_kernel_tests("mutant", sources)
     assert "AddressSanitizer: heap-buffer-overflow" in result.stdout

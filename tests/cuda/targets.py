@@ -12,8 +12,8 @@ from segacil_ext.ops.cuda import Kernels
 class RunnerKernels(Kernels):
     """The shipped wrappers over CPU tensors. Each launch has another order of threads."""
 
-    def __init__(self, module, multiprocessors=1, seed=0):
-        super().__init__(module, torch.device("cpu"), multiprocessors)
+    def __init__(self, module, hopper=False, seed=0):
+        super().__init__(module, torch.device("cpu"), hopper)
         self.seeds = itertools.count(seed)
 
     @contextmanager

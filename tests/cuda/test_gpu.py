@@ -11,7 +11,7 @@ from segacil_ext import ops
 from segacil_ext.encoders.dinov2 import DinoV2
 from segacil_ext.encoders.running import encode
 from segacil_ext.encoders.spec import EncoderSpec
-from segacil_ext.head import projection
+from segacil_ext.head import projection, ridge
 from segacil_ext.ops import blocks, devices, fallback, reference, trial
 from tests.support import fitted, relative_error, rows, same, sums
 
@@ -31,11 +31,11 @@ def waits_of(work):
     return sum("called a synchronizing" in str(warning.message) for warning in caught)
 
 
-def dinov2(precision):
-    """A small, random one, which needs neither transformers nor a download."""
-    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_ratio": 2}
-    sizes |= {"image_size": 70, "patch_size": 14, "layer_norm_eps": 1e-6}
-    encoder = DinoV2(EncoderSpec("dinov2", "small", sizes, 64, precision)).requires_grad_(False)
+def dinov2(precision, size=64):
+    """A random one, which needs neither transformers nor a download."""
+    sizes = {"hidden_size": size, "num_attention_heads": max(2, size // 64), "num_hidden_layers": 2}
+    sizes |= {"mlp_ratio": 4, "image_size": 70, "patch_size": 14, "layer_norm_eps": 1e-6}
+    encoder = DinoV2(EncoderSpec("dinov2", "small", sizes, size, precision)).requires_grad_(False)
     for parameter in encoder.parameters():
         parameter.normal_(std=0.2)
     return encoder
@@ -53,6 +53,12 @@ def test_the_full_size_equals_the_reference(gpu, precision):
     for result, truth in zip(got, wanted, strict=True):
         slack = 0 if precision == "int8" else 1e-13
         assert relative_error(result.double(), truth.double()) <= slack
+
+
+def test_scores_at_the_full_size_equal_the_reference(gpu):
+    features, matrix = rows(40_000, 256)[0].to(gpu), projection.draw(256, 8192, "int8", 0).to(gpu)
+    weight = ridge.snap(torch.randn(8192, 21, dtype=torch.float64)).to(gpu)
+    assert torch.equal(*(who.score(features, matrix, weight) for who in (ops, reference)))
 
 
 def test_kernels_wait_their_turn_on_the_current_stream(gpu):
@@ -109,14 +115,19 @@ def test_the_fallback_is_right_here_too(gpu):
     assert trial.first_mismatch(fallback, gpu) is None
 
 
-def test_the_int8_encoder_gives_the_cpus_bits(gpu):
-    encoder, images = dinov2("int8"), list(torch.randint(256, (2, 3, 140, 182), dtype=torch.uint8))
+@pytest.mark.parametrize("size", [64, 384])
+def test_the_int8_encoder_gives_the_cpus_bits(gpu, size):
+    encoder = dinov2("int8", size)
+    images = list(torch.randint(256, (2, 3, 140, 182), dtype=torch.uint8))
     expected = encode(encoder, images)
     assert same((features.cpu() for features in encode(encoder.to(gpu), images)), expected)
 
 
-def test_bfloat16_features_do_not_depend_on_their_batch(gpu):
-    encoder, images = dinov2("bfloat16").to(gpu), list(torch.rand(20, 3, 140, 182))
+@pytest.mark.parametrize("size", [64, 384, 768])
+@pytest.mark.parametrize("shape", [(140, 182), (378, 504), (560, 560)])
+def test_bfloat16_features_do_not_depend_on_their_batch(gpu, size, shape):
+    """`forget` relies on this. DINOv2-S has 384 features and B has 768; a whole tile is 560²."""
+    encoder, images = dinov2("bfloat16", size).to(gpu), list(torch.rand(20, 3, *shape))
     assert same(encode(encoder, images), (encode(encoder, [image])[0] for image in images))
 
 
@@ -139,3 +150,20 @@ def test_a_pixel_model_learns_the_cpus_sums_and_predicts_alike(gpu):
         sx.fit_step(model, images, images[:, 0] // 128)
     assert torch.equal(models[1].head.gram.cpu(), models[0].head.gram)
     assert (models[1].predict(images[0]) == models[0].predict(images[0])).float().mean() > 0.99
+
+
+@pytest.mark.parametrize("features", ["cells", "pixels"])
+def test_an_image_is_forgotten_exactly_whichever_device_held_it(gpu, features):
+    """The images are resized, and come back alone and from the other device."""
+    images = torch.randint(256, (5, 3, 150, 201), dtype=torch.uint8)
+    masks, encoder = images[:, 0] // 128, dinov2("bfloat16", 384)
+    model, truth = (
+        sx.Segmenter(encoder, None, ["background", "a"], features=features, min_pixels=least).to(
+            gpu
+        )
+        for least in [400**2 if features == "cells" else None] * 2
+    )
+    sx.fit_step(model, images.to(gpu), masks.to(gpu))
+    sx.fit_step(truth, images[:4], masks[:4])
+    model.forget(images[4])
+    assert same(sums(model.head), sums(truth.head))

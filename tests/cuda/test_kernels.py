@@ -5,7 +5,7 @@ import torch
 
 from segacil_ext import ops
 from segacil_ext.head import projection, ridge
-from segacil_ext.ops import blocks, reference, trial
+from segacil_ext.ops import blocks, cuda, reference, trial
 from segacil_ext.ops.checks import FEATURE_DTYPES
 from tests.support import relative_error, rows
 
@@ -52,7 +52,7 @@ def draw(size, width, precision="int8"):
         (128, 64, 128),  # exactly one tile
         (129, 65, 129),  # and one more of everything
         (63, 17, 257),  # past the int8 Gram tile
-        (401, 5, 31),  # more slices of rows than any pipeline holds
+        (1201, 5, 31),  # slices of rows for more than two laps of any ring
         (9, 331, 33),  # the same of features
     ],
 )
@@ -60,11 +60,7 @@ def test_ragged_shapes(device, precision, count, size, width):
     check(device, rows(count, size)[0], draw(size, width, precision))
 
 
-@pytest.mark.parametrize("multiprocessors", [1, 132])
-def test_blocks_take_one_tile_of_units_or_several(
-    device, kernels, monkeypatch, precision, multiprocessors
-):
-    monkeypatch.setattr(kernels, "_multiprocessors", multiprocessors)
+def test_several_tiles_down_and_across(device, precision):
     count, size = (260, 270) if precision == "int8" else (130, 20)
     check(device, rows(count, size)[0], draw(size, 390, precision))
 
@@ -86,6 +82,24 @@ def test_several_panels(device, monkeypatch, precision):
 def test_any_number_of_classes(device, precision, classes):
     features, labels = rows(140, classes=classes)
     check(device, features, draw(12, 40, precision), labels, classes)
+
+
+@pytest.mark.parametrize("scale", [0, 1e-250, 1, 1e300])
+def test_int8_scores_keep_all_of_float64s_precision(device, scale):
+    """These weights are not snapped, and each class has a size of its own."""
+    features, matrix = rows(20)[0], draw(12, 70)
+    weight = torch.randn(70, 9, dtype=torch.float64) * scale * 0.01 ** torch.arange(9)
+    got = ops.score(*(tensor.to(device) for tensor in (features, matrix, weight))).cpu()
+    slack = 1e-15 * reference.score(features, matrix, weight.abs())
+    assert ((got - reference.score(features, matrix, weight)).abs() <= slack).all()
+
+
+@pytest.mark.parametrize("fault", [torch.nan, torch.inf])
+def test_a_weight_that_is_not_finite_shows_in_its_class_alone(device, fault):
+    weight = torch.ones(70, 3, dtype=torch.float64)
+    weight[5, 1] = fault
+    scores = ops.score(*(tensor.to(device) for tensor in (rows(20)[0], draw(12, 70), weight)))
+    assert scores.isfinite().tolist() == [[True, False, True]] * 20
 
 
 def test_labels_that_the_sort_does_not_order(device):
@@ -189,6 +203,14 @@ def test_large_saturated_rows_fill_an_int32(device):
     matrix = torch.tensor([127, -127], dtype=torch.int8).repeat(2**17, 1)
     levels = ops.expand(torch.ones(1, 2**17, device=device), matrix.to(device))
     assert levels.tolist() == [[127, 0]]
+
+
+def test_large_saturated_scores_pass_the_int32_bound(device):
+    matrix = torch.full((4, 140_001), 127, dtype=torch.int8, device=device)
+    weights = torch.full((140_001, 1), 127 / 128, dtype=torch.float64)
+    assert -128 in cuda._in_digits(weights.T)[0]
+    scores = ops.score(torch.ones(1, 4, device=device), matrix, weights.to(device))
+    assert scores.item() == 127 * weights.sum().item()
 
 
 @pytest.mark.parametrize("strides", [(2**30 + 1, 1), (1, 2**30 + 1)])

@@ -28,7 +28,7 @@ def test_a_launch_takes_its_own_devices_current_stream_under_a_guard(monkeypatch
     )
     monkeypatch.setattr(torch.cuda, "device", guard)
     monkeypatch.setattr(torch.cuda, "current_stream", {device: SimpleNamespace(cuda_stream=77)}.get)
-    Kernels(module, device, 1).downdate(torch.eye(8).double(), torch.eye(8).double())
+    Kernels(module, device, False).downdate(torch.eye(8).double(), torch.eye(8).double())
     assert events == [device, (3, 77), "restored"]
 
 
@@ -41,6 +41,6 @@ def test_the_shipped_binary_raises_when_it_cannot_launch():
 
 
 def test_a_panel_that_could_overflow_an_int32_is_refused(runner):
-    panel = runner.Operand(0, 1, 133_144 // 64 + 1, 64, 64)
+    panel = runner.Panel(0, 1, 132_104 // 64 + 1, False)
     with pytest.raises(ValueError, match="too many rows"):
         runner.int8.add_gram(runner.Queue(0, 0), panel, 0)

@@ -8,17 +8,22 @@ import pytest
 import segacil_ext as sx
 from tests.cuda import machine_code, toolchain
 
-# The tensor-core instructions of each kernel. LDSM is ldmatrix.
+# LDGSTS is cp.async, and LDSM is ldmatrix.
+INT8, FLOAT64 = {"LDGSTS", "LDSM", "IMMA"}, {"LDGSTS", "DMMA"}
 KERNELS = {
-    "Expand<int8>": {"IMMA", "LDSM"},
-    "Gram<int8>": {"IMMA", "LDSM"},
-    "Score<int8>": {"IMMA", "LDSM", "DMMA"},
-    "Expand<float64>": {"DMMA"},
-    "Gram<float64>": {"DMMA"},
-    "Score<float64>": {"DMMA"},
-    "Product<16>": {"DMMA"},
-    "Product<64>": {"DMMA"},
-    "Downdate": {"DMMA"},
+    "Prepare<int8>": set(),
+    "Prepare<float64>": set(),
+    "Expand<int8>": INT8,
+    "Expand<float64>": FLOAT64,
+    "ExpandPanel<int8>": INT8,
+    "ExpandPanel<float64>": FLOAT64,
+    "Gram<int8>": INT8,
+    "Gram<float64>": FLOAT64,
+    "HopperGram": set(),
+    "Score<8>": INT8,
+    "Product<16>": FLOAT64,
+    "Product<64>": FLOAT64,
+    "Downdate": FLOAT64,
 }
 
 
@@ -33,7 +38,7 @@ def test_the_build_has_every_architecture_and_ptx(architectures):
         pytest.skip("SEGACIL_CUDA_ARCHS has narrowed the build")
     known = toolchain.run(toolchain.program("nvcc"), "--list-gpu-code").split()
     newer = [name for name in ("sm_100", "sm_120") if name in known]
-    assert architectures == ["sm_80", "sm_86", "sm_89", "sm_90", *newer]
+    assert architectures == ["sm_80", "sm_86", "sm_89", "sm_90a", *newer]
     ptx = toolchain.cuobjdump("--dump-ptx", machine_code.binary())
     assert set(map(machine_code.readable, re.findall(r"\.entry (\w+)", ptx))) == set(KERNELS)
 
@@ -59,8 +64,19 @@ def test_every_kernel_uses_tensor_cores_and_asynchronous_copies(architectures):
     for architecture, listing in zip(architectures, listings, strict=True):
         for kernel, wanted in KERNELS.items():
             opcodes = {re.match(r"\w+", instruction)[0] for instruction in listing[kernel]}
-            assert opcodes >= {*wanted, "LDGSTS"}, (architecture, kernel)
+            assert opcodes >= wanted, (architecture, kernel)
             assert not opcodes & {"LDL", "STL"}, (architecture, kernel)
+
+
+def test_hoppers_products_overlap(architectures):
+    """Where the compiler cannot follow the sums, it waits for each product, and only warns."""
+    if "sm_90a" not in architectures:
+        pytest.skip("SEGACIL_CUDA_ARCHS has left sm_90a out")
+    listing = machine_code.instructions(machine_code.binary(), "sm_90a")["HopperGram"]
+    assert any(line.startswith("UBLKCP") for line in listing)
+    steps = [line for line in listing if line.startswith(("IGMMA", "WARPGROUP.DEPBAR"))]
+    shown = ["product" if line.startswith("IGMMA") else line.split()[-1] for line in steps]
+    assert shown == ["product", "product", "0x1", "0x0"]
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])

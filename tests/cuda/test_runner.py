@@ -24,16 +24,18 @@ def test_the_runners_layouts_are_nvidias(tmp_path):
         "m8n8k4.b": (8 * 4, 0),
         "m8n8k4.c.upper": (8 * 8, 0),
         "m8n8k4.c.lower": (8 * 8, 0),
+        "m64n256k32.c": (64 * 256, 0),
+        "swizzle": (16 * 64, 0),
         "ldmatrix": (4 * 8 * 128, 0),
     }
 
 
-def test_all_inline_ptx_is_in_the_header_that_the_runner_replaces():
+def test_all_inline_ptx_is_in_the_headers_that_the_runner_replaces():
     sources = [path for path in SOURCES.rglob("*.*") if re.search(r"\basm\b", path.read_text())]
-    assert sources == [SOURCES / "gpu/ptx.cuh"]
+    assert sorted(sources) == [SOURCES / "gpu/hopper.cuh", SOURCES / "gpu/ptx.cuh"]
 
 
-def test_the_kernels_pass_under_address_sanitizer(tmp_path, binding):
-    result = toolchain.sanitized_kernel_tests(tmp_path, binding)
+def test_the_kernels_pass_under_address_sanitizer():
+    result = toolchain.sanitized_kernel_tests()
     assert result.returncode == 0, result.stdout
     assert re.search(r"\d+ passed, \d+ deselected in", result.stdout), result.stdout

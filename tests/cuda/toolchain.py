@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.built import built
 from tests.support import ROOT
 
 SOURCES = ROOT / "csrc/cuda"
@@ -21,6 +22,7 @@ COMPILER = shlex.split(os.environ.get("CXX", "c++"))
 
 # The runner's fibers jump between stacks, which a shadow stack would not allow.
 FLAGS = ["-std=c++17", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fcf-protection=none"]
+FLAGS += ["-fvisibility=hidden"]
 SANITIZERS = [
     "-fsanitize=address,alignment,bounds,signed-integer-overflow",
     "-fno-sanitize-recover",
@@ -71,26 +73,20 @@ def cuobjdump(*arguments):
     return run(program("cuobjdump"), *arguments, env=environment)
 
 
-def build_binding(folder):
-    """The shipped binding. It is the slowest file, and every build of the runner can share it."""
+def build_runner(name="plain", sources=SOURCES, flags=("-O2",)):
+    """`_cuda` from the shipped kernels, with runner/ in the place of csrc/cuda/gpu."""
     import pybind11
 
     require(sys.platform == "linux", "Linux, for the runner's fibers")
-    headers = [f"-I{pybind11.get_include()}", f"-I{sysconfig.get_path('include')}"]
+    # The binding is the slowest file, and every build of the runner can share it.
+    python = [f"-I{pybind11.get_include()}", f"-I{sysconfig.get_path('include')}"]
     names = [f'-DSEGACIL_{name}=""' for name in ("SOURCES", "TOOLKIT", "ARCHITECTURES")]
-    output = folder / "module.o"
-    flags = [*FLAGS, "-fvisibility=hidden", *headers, *names]
-    run(*COMPILER, *flags, "-c", SOURCES / "module.cpp", "-o", output)
-    return output
+    command = *COMPILER, *FLAGS, *python, *names, "-c", SOURCES / "module.cpp"
+    binding = built("cuda/module.o", *command, headers=[SOURCES])
 
-
-def build_runner(folder, binding, sources=SOURCES, flags=("-O2",)):
-    """`_cuda` from the shipped kernels, with runner/ in the place of csrc/cuda/gpu."""
-    kernels, module = folder / "kernels.cpp", folder / "_cuda.so"
-    kernels.write_text("".join(f'#include "{path}"\n' for path in sorted(sources.glob("*.cu"))))
-    options = [*FLAGS, *flags, "-fvisibility=hidden", f"-I{sources}", f"-I{RUNNER}"]
-    run(*COMPILER, *options, "-shared", kernels, RUNNER / "simt.cpp", binding, "-o", module)
-    return module
+    options = [*FLAGS, *flags, f"-I{sources}", f"-I{RUNNER}", "-shared", binding]
+    files = RUNNER / "simt.cpp", "-x", "c++", *sorted(sources.glob("*.cu"))
+    return built(f"cuda/{name}/_cuda.so", *COMPILER, *options, *files, headers=[sources, RUNNER])
 
 
 def in_parallel(function, items):
@@ -113,11 +109,11 @@ def kernel_tests_on(module, *options, **environment):
     )
 
 
-def sanitized_kernel_tests(folder, binding, sources=SOURCES):
+def sanitized_kernel_tests(name="sanitized", sources=SOURCES):
     # Python is not linked with either, and the sanitizer must find C++ exceptions as it starts.
-    names = "libasan.so", "libstdc++.so"
-    libraries = [run(*COMPILER, f"-print-file-name={name}").strip() for name in names]
+    files = "libasan.so", "libstdc++.so"
+    libraries = [run(*COMPILER, f"-print-file-name={file}").strip() for file in files]
     require(all(Path(library).is_absolute() for library in libraries), "GCC's AddressSanitizer")
-    module = build_runner(folder, binding, sources, ["-O1", *SANITIZERS])
+    module = build_runner(name, sources, ["-O1", *SANITIZERS])
     environment = {"LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
     return kernel_tests_on(module, "--capture=sys", "-k", "not large", **environment)

@@ -1,4 +1,4 @@
-// Every instruction that the kernels need beyond plain C++, and all of their inline PTX.
+// Every instruction that the kernels need beyond plain C++, but for those in hopper.cuh.
 // tests/cuda/runner has a host version of this folder, and compiles the rest unchanged.
 //
 // In the layouts below, lane = 4 g + t: a warp is eight quads g of four lanes t.
@@ -15,17 +15,35 @@ namespace segacil::cuda::ptx {
 
 SEGACIL_DEVICE int thread() { return threadIdx.x; }
 SEGACIL_DEVICE void sync_block() { __syncthreads(); }
-SEGACIL_DEVICE void fence_device() { __threadfence(); }
 
 template <class T>
 SEGACIL_DEVICE T shuffle_xor(T value, int lanes) {
   return __shfl_xor_sync(0xFFFFFFFF, value, lanes);
 }
 
+// The same in every lane, and known to be so: the compiler then keeps it in a uniform register.
+SEGACIL_DEVICE int uniform(int value) { return __shfl_sync(0xFFFFFFFF, value, 0); }
+
 // The old value is discarded, so no later instruction depends on the round trip to L2.
 SEGACIL_DEVICE void atomic_add(double* sum, double value) { atomicAdd(sum, value); }
 SEGACIL_DEVICE void atomic_add(std::int64_t* sum, std::int32_t value) {
   atomicAdd(reinterpret_cast<unsigned long long*>(sum), static_cast<long long>(value));
+}
+
+// The low bytes of four words.
+SEGACIL_DEVICE std::uint32_t pack(std::uint32_t a, std::uint32_t b, std::uint32_t c,
+                                  std::uint32_t d) {
+  return __byte_perm(__byte_perm(a, b, 0x40), __byte_perm(c, d, 0x40), 0x5410);
+}
+
+// sum + a . b, for words of four unsigned bytes.
+SEGACIL_DEVICE std::int32_t dot(std::uint32_t a, std::uint32_t b, std::int32_t sum) {
+  return __dp4a(a, b, std::uint32_t(sum));
+}
+
+// max(min(value, most), 0), which from sm_90 on is one instruction.
+SEGACIL_DEVICE std::int32_t clamp(std::int32_t value, std::int32_t most) {
+  return max(min(value, most), 0);
 }
 
 SEGACIL_DEVICE std::uint32_t bits_of(float value) { return __float_as_uint(value); }

@@ -5,6 +5,7 @@
 #include <cute/atom/copy_traits_sm75.hpp>
 #include <cute/atom/mma_traits_sm80.hpp>
 #include <cute/atom/mma_traits_sm90.hpp>
+#include <cute/atom/mma_traits_sm90_gmma.hpp>
 
 #include "layouts.h"
 
@@ -50,6 +51,17 @@ int main() {
       return within(Float64Mma::c(lane, 2 * half + i));
     });
   }
+
+  using Warpgroup = cute::MMA_Traits<cute::SM90_64x256x32_S32S8S8_SS_TN>;
+  compare<Warpgroup::CLayout>("m64n256k32.c", 64, [](int thread, int i) {
+    const Place place = simt::WarpgroupMma::c(thread % 32, i);
+    return Place{place.row + thread / 32 * 16, place.column};
+  });
+  using Rows = cute::Layout<cute::Shape<cute::_16, cute::_64>, cute::Stride<cute::_64, cute::_1>>;
+  compare<Rows>("swizzle", 1, [](int row, int byte) {
+    const auto theirs = cute::GMMA::Layout_K_SW64_Atom<std::int8_t>{}.layout_a();
+    return Place{0, simt::swizzle_64(int(theirs(64 * row + byte)))};  // each undoes itself
+  });
 
   // CuTe numbers the bits of a copy, and says which lane gives and which lane gets each.
   using Load = cute::Copy_Traits<cute::SM75_U32x4_LDSM_N>;

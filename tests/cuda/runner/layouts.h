@@ -29,6 +29,20 @@ struct Float64Mma : Shape16x8 {
   static constexpr Place b(int lane, int) { return {lane / 4, lane % 4}; }
 };
 
+// One warp's 16 x 256 sums of a warpgroup's product.
+struct WarpgroupMma {
+  static constexpr Place c(int lane, int i) {
+    const Place place = Shape16x8::c(lane, i % 4);
+    return {place.row, place.column + i / 4 * 8};
+  }
+};
+
+// Where a warpgroup's product finds a byte of an operand with rows of 64.
+template <class Address>
+constexpr Address swizzle_64(Address address) {
+  return address ^ (address >> 3 & 0x30);
+}
+
 // ldmatrix.x4: `row` is the lane that gave the address, and `column` the word at that address.
 constexpr Place loaded_word(int lane, int i) { return {8 * i + lane / 4, lane % 4}; }
 

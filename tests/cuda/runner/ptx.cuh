@@ -1,6 +1,7 @@
 // csrc/cuda/gpu/ptx.cuh for the host.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -36,7 +37,6 @@ To bit_cast(const From& from) {
 
 inline int thread() { return simt::thread(); }
 inline void sync_block() { simt::barrier(); }
-inline void fence_device() {}
 
 template <class T>
 struct Shuffle {
@@ -54,8 +54,23 @@ T shuffle_xor(T value, int lanes) {
   return own.taken;
 }
 
+inline int uniform(int value) { return value; }
+
 inline void atomic_add(double* sum, double value) { *sum += value; }
 inline void atomic_add(std::int64_t* sum, std::int32_t value) { *sum += value; }
+
+inline std::uint32_t pack(std::uint32_t a, std::uint32_t b, std::uint32_t c, std::uint32_t d) {
+  return (a & 0xFF) | (b & 0xFF) << 8 | (c & 0xFF) << 16 | d << 24;
+}
+
+inline std::int32_t dot(std::uint32_t a, std::uint32_t b, std::int32_t sum) {
+  for (int shift = 0; shift < 32; shift += 8) sum += (a >> shift & 0xFF) * (b >> shift & 0xFF);
+  return sum;
+}
+
+inline std::int32_t clamp(std::int32_t value, std::int32_t most) {
+  return std::clamp(value, 0, most);
+}
 
 inline std::uint32_t bits_of(float value) { return bit_cast<std::uint32_t>(value); }
 inline float float_of(std::uint32_t bits) { return bit_cast<float>(bits); }

@@ -18,11 +18,9 @@ namespace {
 constexpr int kStackBytes = 64 * 1024;
 constexpr int kCopyBytes = 16;
 constexpr int kBankRowBytes = 128;
+constexpr int kSharedAlignment = 1024;
 
-// As int8 it is 127, which no staircase rounds away; as float64, 1e306.
-constexpr int kPoison = 0x7F;
-
-enum class Stop { kCollective, kBarrier, kEnd };
+enum class Stop { kCollective, kWait, kBarrier, kEnd };
 
 struct Copy {
   char* target;
@@ -49,6 +47,7 @@ struct Machine {
   std::mt19937_64 random;
   int block = 0, thread = 0;
   void* scheduler[5] = {};
+  std::string fault;
 };
 
 Machine* machine;  // the binding holds the GIL, so there is one at a time
@@ -95,12 +94,9 @@ void resume(int thread) {
   start(current());
 }
 
-// Only the scheduler and the instructions call this, so no exception crosses a fiber.
-void require(bool condition, const char* fault) {
-  if (condition) return;
-  throw std::runtime_error(std::string(fault) + " in warp " +
-                           std::to_string(machine->thread / kLanes) + " of block " +
-                           std::to_string(machine->block));
+// Only the scheduler calls this, so no exception crosses a fiber.
+void raise_fault() {
+  if (!machine->fault.empty()) throw std::runtime_error(machine->fault);
 }
 
 std::vector<int> shuffled(int count) {
@@ -110,7 +106,7 @@ std::vector<int> shuffled(int count) {
   return order;
 }
 
-// Runs a warp to a barrier or to its end.
+// Runs a warp to a barrier, a wait or its end.
 Stop run_warp(int warp) {
   const Fiber* lanes = &machine->fibers[warp * kLanes];
   const std::vector<int> order = shuffled(kLanes);
@@ -122,21 +118,40 @@ Stop run_warp(int warp) {
               "divergent lanes");
       operands[lane] = lanes[lane].operands;
     }
+    if (lanes->stop == Stop::kCollective && machine->fault.empty()) lanes->instruction(operands);
+    raise_fault();
     if (lanes->stop != Stop::kCollective) return lanes->stop;
-    lanes->instruction(operands);
   }
 }
 
+bool may_go_on(int warp, Stop stop) {
+  const void* ready = machine->fibers[warp * kLanes].operands;
+  return stop == Stop::kCollective ||
+         (stop == Stop::kWait && (*static_cast<const std::function<bool()>*>(ready))());
+}
+
 void run_block() {
-  std::memset(machine->shared, kPoison, machine->shared_bytes);
+  std::fill_n(machine->shared, machine->shared_bytes, kPoison);
   const int warps = machine->fibers.size() / kLanes;
-  for (int ended = 0; ended < warps;) {
-    for (const int warp : shuffled(warps)) ended += run_warp(warp) == Stop::kEnd;
-    require(ended == 0 || ended == warps, "a barrier that some warps never reach");
+  std::vector<Stop> stops(warps, Stop::kCollective);
+  const auto all_at = [&](Stop stop) {
+    return std::count(stops.begin(), stops.end(), stop) == warps;
+  };
+  while (!all_at(Stop::kEnd)) {
+    if (all_at(Stop::kBarrier)) stops.assign(warps, Stop::kCollective);
+    bool moved = false;
+    for (const int warp : shuffled(warps)) {
+      if (!may_go_on(warp, stops[warp])) continue;
+      stops[warp] = run_warp(warp);
+      moved = true;
+    }
+    require(moved, "a barrier that some warps never reach");
+    raise_fault();
   }
   for (const Fiber& fiber : machine->fibers) {
     require(fiber.copies.empty(), "a copy that is never waited for");
   }
+  raise_fault();
 }
 
 struct CopyOperands {
@@ -161,7 +176,7 @@ void run(std::uint64_t seed, unsigned blocks, int threads, int shared_bytes, con
   if (threads % kLanes || threads > 1024) throw std::runtime_error("an invalid block size");
   // Of just this size, so that AddressSanitizer sees an overrun.
   void* shared = nullptr;
-  if (posix_memalign(&shared, kBankRowBytes, shared_bytes)) throw std::bad_alloc();
+  if (posix_memalign(&shared, kSharedAlignment, shared_bytes)) throw std::bad_alloc();
   const std::unique_ptr<void, void (*)(void*)> owner(shared, std::free);
   Machine state{kernel, std::vector<Fiber>(threads), static_cast<char*>(shared), shared_bytes,
                 std::mt19937_64(seed)};
@@ -175,6 +190,17 @@ void run(std::uint64_t seed, unsigned blocks, int threads, int shared_bytes, con
 int thread() { return machine->thread; }
 
 void barrier() { stop(Stop::kBarrier); }
+
+void require(bool condition, const char* fault) {
+  if (condition || !machine->fault.empty()) return;
+  machine->fault = std::string(fault) + " in warp " + std::to_string(machine->thread / kLanes) +
+                   " of block " + std::to_string(machine->block);
+}
+
+void wait_until(const std::function<bool()>& ready) {
+  current().operands = const_cast<std::function<bool()>*>(&ready);
+  stop(Stop::kWait);
+}
 
 void collective(Instruction instruction, void* operands) {
   current().instruction = instruction;
@@ -203,6 +229,13 @@ void wait_copies(int pending) {
     std::memcpy(copy->target, copy->bytes, kCopyBytes);
   }
   copies.erase(copies.begin(), copy);
+}
+
+void check_bulk(const char* shared, const char* global, int bytes) {
+  const auto offset = shared - machine->shared;
+  require(offset >= 0 && offset + bytes <= machine->shared_bytes, "a copy outside shared memory");
+  require((offset | reinterpret_cast<std::uintptr_t>(global) | bytes) % kCopyBytes == 0,
+          "a misaligned bulk copy");
 }
 
 void check_shared(const char* const (&addresses)[kLanes], int bytes) {

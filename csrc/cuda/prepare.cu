@@ -1,24 +1,10 @@
-// Both ends of the expansion of Eq. 5: feature rows into an operand, and sums into h.
+// Feature rows, of any type and stride, into an operand of the expansion.
 // The int8 arithmetic must round exactly as segacil_ext/ops/reference.py does.
-#pragma once
-
 #include <cmath>
-#include <type_traits>
 
 #include "fragment.cuh"
 
 namespace segacil::cuda {
-
-constexpr int kTop = 127;
-
-// min(127, rint(max(z, 0) c)). Adding 2^23 rounds to an integer, ties to even, and leaves it in the
-// low bits, at a quarter of the cost of a conversion.
-SEGACIL_DEVICE std::int32_t activate(std::int32_t z, float scale) {
-  const float level = fminf(float(z < 0 ? 0 : z) * scale, kTop);
-  return ptx::bits_of(level + 0x1p23f) & 0xFF;
-}
-
-SEGACIL_DEVICE double activate(double z, float) { return z < 0 ? 0 : z; }
 
 struct Float16 {
   std::uint16_t bits;
@@ -73,7 +59,7 @@ class Row {
 };
 
 // Writes xq = rint(x / max|x| * 127), and returns the staircase's scale c.
-SEGACIL_DEVICE float prepare(const Row& row, int length, std::int8_t* out) {
+SEGACIL_DEVICE float write(const Row& row, int length, std::int8_t* out) {
   double x[4], largest = 0;
   SEGACIL_NO_UNROLL
   for (int first = 4 * quad_lane(); first < length; first += Row::kQuadValues) {
@@ -102,7 +88,7 @@ SEGACIL_DEVICE float prepare(const Row& row, int length, std::int8_t* out) {
 }
 
 // The float64 precision only widens its features, and has no scale.
-SEGACIL_DEVICE float prepare(const Row& row, int length, double* out) {
+SEGACIL_DEVICE float write(const Row& row, int length, double* out) {
   SEGACIL_NO_UNROLL
   for (int first = 4 * quad_lane(); first < length; first += Row::kQuadValues) {
     double x[4];
@@ -113,46 +99,39 @@ SEGACIL_DEVICE float prepare(const Row& row, int length, double* out) {
   return 1;
 }
 
-// One block's part of an expansion: kBlockRows rows, and every `shares`-th tile of units.
-struct Share {
-  Index first_row;
-  int index;
+// A quad takes a row. It mostly waits for memory, so many small blocks run at once.
+template <class T>
+struct Prepare : Kernel {
+  static constexpr int kThreads = 128, kRows = kThreads / 4;
 
-  SEGACIL_DEVICE Share(const Expansion& expansion, int block)
-      : first_row(Index{block / int(expansion.shares)} * kBlockRows),
-        index(block % int(expansion.shares)) {}
+  Features features;
+  Labels labels;
+  Prepared out;
 
-  static Index blocks(const Expansion& expansion) {
-    return ceil_div(expansion.features.rows, kBlockRows) * expansion.shares;
+  SEGACIL_DEVICE void run(int block, char*) const {
+    const Index slot = Index{block} * kRows + 8 * warp() + quad();
+    const Index source = slot >= features.rows ? -1 : labels.order ? labels.order[slot] : slot;
+    T* values = reinterpret_cast<T*>(out.rows.data + slot * out.rows.row_stride);
+    const int length = int(out.rows.slices) * kSliceLength<T>;
+    const float scale = write(Row(features, source), length, values);
+    if (quad_lane() == 0) out.tags[slot] = {scale, label(source)};
   }
 
-  // The feature row in a slot of this block, or -1 past the last.
-  SEGACIL_DEVICE Index source(const Features& features, const std::int64_t* order, int slot) const {
-    const Index position = first_row + slot;
-    return position >= features.rows ? -1 : order ? order[position] : position;
+  // The caller refuses labels that are out of range. Even so, none may become an address.
+  SEGACIL_DEVICE int label(Index row) const {
+    const Index id = row < 0 || !labels.ids ? -1 : labels.ids[row];
+    return id >= 0 && id < labels.classes ? int(id) : kNoLabel;
   }
 };
 
-// Prepares a block's rows, once for all its tiles. They go to its own scratch, which stays in L2:
-// shared memory could not hold rows of every length. Ends with a barrier.
-template <class T, int kThreads>
-SEGACIL_DEVICE Operand prepare_rows(const Expansion& expansion, const std::int64_t* order,
-                                    int block, float* scales) {
-  const Share share(expansion, block);
-  const Index slices = expansion.projection.slices, row_bytes = slices * kSliceBytes;
-  char* scratch = expansion.scratch + block * row_bytes * kBlockRows;
-  SEGACIL_NO_UNROLL
-  for (int slot = 8 * warp() + quad(); slot < kBlockRows; slot += kThreads / 4) {
-    const Row row(expansion.features, share.source(expansion.features, order, slot));
-    T* out = reinterpret_cast<T*>(scratch + slot * row_bytes);
-    const float scale = prepare(row, int(row_bytes / sizeof(T)), out);
-    if (quad_lane() == 0) scales[slot] = scale;
-  }
-  // The barrier alone orders these stores in PTX's memory model. The fence, once for each block,
-  // is a margin: the copies that follow read from L2, past L1.
-  ptx::fence_device();
-  ptx::sync_block();
-  return {scratch, kBlockRows, slices, row_bytes, kSliceBytes};
+template <class T>
+void prepare(const Queue& queue, const Features& features, const Labels& labels,
+             const Prepared& out) {
+  static_assert(kBlockRows % Prepare<T>::kRows == 0);
+  launch(queue, out.rows.rows / Prepare<T>::kRows, Prepare<T>{{}, features, labels, out});
 }
+
+template void prepare<std::int8_t>(const Queue&, const Features&, const Labels&, const Prepared&);
+template void prepare<double>(const Queue&, const Features&, const Labels&, const Prepared&);
 
 }  // namespace segacil::cuda

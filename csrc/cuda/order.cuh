@@ -1,15 +1,4 @@
-// Which block takes which tile of a lower triangle.
-//
-// Only tiles that reach the triangle are launched. They are numbered down the columns of a band of
-// rows, so the blocks that run together cover a patch about as wide as it is tall, and find most
-// of their operands in L2. With bands of three tiles:
-//
-//    0
-//    1  3
-//    2  4  5
-//    6  9 12 15
-//    7 10 13 16 18
-//    8 11 14 17 19 20
+// Which block takes which tile.
 #pragma once
 
 #include "launch.cuh"
@@ -20,6 +9,29 @@ struct Corner {
   Index row, column;
 };
 
+// Row after row, so neighbouring blocks share their left operand, which leaves memory once.
+template <class Tile>
+struct Rectangle {
+  static Index tiles(Index rows, Index columns) {
+    return ceil_div(rows, Tile::kRows) * ceil_div(columns, Tile::kColumns);
+  }
+
+  SEGACIL_DEVICE static Corner corner(int tile, Index columns) {
+    const int across = int(ceil_div(columns, Tile::kColumns));
+    return {Index{tile / across} * Tile::kRows, Index{tile % across} * Tile::kColumns};
+  }
+};
+
+// Only tiles that reach the lower triangle are launched. They are numbered down the columns of a
+// band of rows, so the blocks that run together cover a patch about as wide as it is tall, and find
+// most of their operands in L2. With bands of three tiles:
+//
+//    0
+//    1  3
+//    2  4  5
+//    6  9 12 15
+//    7 10 13 16 18
+//    8 11 14 17 19 20
 template <class Tile>
 class Triangle {
  public:
