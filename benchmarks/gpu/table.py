@@ -41,6 +41,23 @@ def operators(problem: head.Problem) -> Section:
         return Section("ops", "`accumulate`", "rows", measure(cases, x.device, problem.budget))
 
 
+def woodbury(problem: head.Problem, rows: int) -> Section:
+    """The operator alone, which does just what the same algebra does in torch."""
+    x, y = (part[:rows] for part in problem.rows)
+    h, cases, weights = problem.head(problem.width).expand(x), [], []
+    for name, update in (("Woodbury in torch", reference.woodbury), ("kernels", ops.woodbury)):
+        inverse = torch.eye(problem.width, dtype=torch.float64, device=x.device)
+        weights.append(inverse.new_zeros(problem.width, int(y.max()) + 1))
+        work = partial(update, h, y, inverse, weights[-1])
+        work()
+        cases.append(
+            Case(name, work, rows, name == "kernels", relative_error(weights[-1], weights[0]))
+        )
+    with labels_in_range():
+        lines = measure(cases, x.device, problem.budget / 6)
+    return Section("woodbury", f"`woodbury`, {rows} rows", "rows", lines)
+
+
 def gpu_with_kernels() -> torch.device:
     """On any other device the table would give the kernels' name to the fallback's times."""
     if torch.cuda.is_available():
@@ -63,6 +80,7 @@ def main() -> None:
         partial(head.fitting, problem, ("float64", "int8")),
         partial(operators, problem),
         partial(head.predicting, problem),
+        *(partial(woodbury, problem, rows) for rows in (16, 64, 256)),
         *(partial(head.updating, problem, rows) for rows in (16, 64, 256)),
         *([] if rehearsal else [partial(encoder.encoding, problem.device)]),
     ]

@@ -9,28 +9,12 @@
 // float64 loads) and four chunks of two rows (a phase of cp.async) each meet every bank once.
 #pragma once
 
-#include "launch.cuh"
+#include "layout.cuh"
 
 namespace segacil::cuda {
 
-constexpr int kChunkBytes = 16;
-constexpr int kChunks = kSliceBytes / kChunkBytes;
-
 SEGACIL_DEVICE int swizzled(int row, int chunk) {
   return row * kSliceBytes + (chunk ^ ((row & 2) | (row >> 2 & 1))) * kChunkBytes;
-}
-
-// Unsigned, so that dividing by a power of two is a shift.
-SEGACIL_DEVICE int warp() { return unsigned(ptx::thread()) / 32; }
-SEGACIL_DEVICE int lane() { return unsigned(ptx::thread()) % 32; }
-SEGACIL_DEVICE int quad() { return unsigned(lane()) / 4; }
-SEGACIL_DEVICE int quad_lane() { return unsigned(lane()) % 4; }
-
-// Every lane of a quad gets the same result. The whole warp must call this.
-template <class T, class Combine>
-SEGACIL_DEVICE T reduce_quad(T value, Combine combine) {
-  value = combine(value, ptx::shuffle_xor(value, 1));
-  return combine(value, ptx::shuffle_xor(value, 2));
 }
 
 // One step of 16 rows, spread over a warp. On the left it is the A of one instruction; on the

@@ -1,64 +1,51 @@
 // The streaming Gram update, Eq. 18: G += h^T h for one panel, on and below the diagonal.
 #include "hopper_tile.cuh"
-#include "order.cuh"
 #include "tile.cuh"
 
 namespace segacil::cuda {
 
-template <class T, class Sums>
-struct GramIn : Kernel {
-  static constexpr int kThreads = Sums::kThreads, kSharedBytes = Sums::kSharedBytes;
-
-  Operand panel;
+template <class T>
+struct Gram {
+  const Total<T>* start;
   Total<T>* gram;
+  Index width;
 
-  Index blocks() const { return panel.slices ? Triangle<Sums>::tiles(panel.rows) : 0; }
-
-  // No other thread adds to these. An atomic only spares the wait for the old value.
-  SEGACIL_DEVICE auto adding(const Corner& corner) const {
-    return [corner, width = panel.rows, gram = gram](int row, int column, auto sum) {
-      const Index i = corner.row + row, j = corner.column + column;
-      if (i < width && j <= i) ptx::atomic_add(gram + i * width + j, sum);
-    };
-  }
-};
-
-// The sums of either tile fill half the registers of a multiprocessor.
-template <class T>
-using GramTile =
-    TileFor<T, Tile<std::int8_t, 128, 256, 64, 64, 4>, Tile<double, 128, 128, 64, 32, 6>>;
-
-template <class T>
-struct Gram : GramIn<T, GramTile<T>> {
-  SEGACIL_DEVICE void run(int block, char* shared) const {
-    const Operand& panel = this->panel;
-    const Corner corner = Triangle<GramTile<T>>::corner(block, panel.rows);
-    GramTile<T>(panel, corner.row, panel, corner.column, shared).for_each(this->adding(corner));
-  }
-};
-
-struct HopperGram : GramIn<std::int8_t, HopperTile> {
-  static constexpr int kMaxSharedBytes = 227 * 1024;
-
-  SEGACIL_DEVICE void run(int block, char* shared) const {
-    const Corner corner = Triangle<HopperTile>::corner(block, panel.rows);
-    HopperTile::of(panel, corner.row, corner.column, shared, adding(corner));
-  }
-};
-
-template <class T>
-void add_gram(const Queue& queue, const Panel& panel, Total<T>* gram) {
-  const auto start = [&](auto kernel) { launch(queue, kernel.blocks(), kernel); };
-  if constexpr (std::is_integral_v<T>) {
-    if (panel.slices * kSliceBytes > kMaxInt8Length) {
-      throw std::invalid_argument("too many rows for one panel");
+  // A store between two loads would make the second wait for the first, so they go in batches.
+  template <class Tile>
+  SEGACIL_DEVICE void operator()(Tile& tile) const {
+    constexpr int kBatch = 8;
+    SEGACIL_UNROLL
+    for (int i = 0; i < Tile::kOwnRows; ++i) {
+      const Index row = tile.row(i), first = row * width + tile.column(0);
+      const int last = row < width ? int(row - tile.column(0)) : -1;  // the diagonal's offset
+      const auto offset = [&](int j) { return int(tile.column(j) - tile.column(0)); };
+      SEGACIL_UNROLL
+      for (int batch = 0; batch < Tile::kOwnColumns; batch += kBatch) {
+        Total<T> old[kBatch] = {};
+        SEGACIL_UNROLL
+        for (int j = batch; j < batch + kBatch; ++j) {
+          if (offset(j) <= last) old[j - batch] = start[first + offset(j)];
+        }
+        SEGACIL_UNROLL
+        for (int j = batch; j < batch + kBatch; ++j) {
+          if (offset(j) <= last) gram[first + offset(j)] = old[j - batch] + tile(i, j);
+        }
+      }
     }
-    if (panel.for_hopper) return start(HopperGram{{{}, panel, gram}});
   }
-  start(Gram<T>{{{}, panel, gram}});
+};
+
+template <class T>
+void add_gram(const Queue& queue, const Operand& units, const Total<T>* start, Total<T>* gram) {
+  const Gram<T> finish{start, gram, units.rows};
+  if constexpr (std::is_integral_v<T>) {
+    using Elsewhere = Tile<T, 128, 256, 64, 64, 4>;
+    multiply_bytes<Elsewhere, Triangle>(queue, units, units, finish, kMaxInt8Slices);
+  } else {
+    multiply<Tile<T, 64, 64, 32, 32, 6>, Triangle>(queue, units, units, finish);
+  }
 }
 
-template void add_gram<std::int8_t>(const Queue&, const Panel&, std::int64_t*);
-template void add_gram<double>(const Queue&, const Panel&, double*);
+SEGACIL_IN_BOTH_PRECISIONS(add_gram);
 
 }  // namespace segacil::cuda

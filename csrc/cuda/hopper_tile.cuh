@@ -1,38 +1,41 @@
-// The main loop of the int8 Gram kernel on an H100 or H200, where `mma` cannot fill the tensor
-// cores.
+// The int8 main loop on an H100 or H200, where `mma` reaches only half of the tensor cores' peak.
 //
 // One warp feeds a ring of stages by bulk copies. Two groups of four warps each multiply 64 rows of
-// a stage by its 256 columns, straight from shared memory. A bulk copy moves bytes as they lie, so
-// the panel is written in the swizzle that the tensor cores read.
+// a stage by its 256 columns, straight from shared memory. A multiprocessor has one block, which
+// takes tile after tile, so the next tile's stages fill while this one is finished.
 #pragma once
 
-#include "fragment.cuh"
 #include "hopper.cuh"
+#include "sums.cuh"
 
 namespace segacil::cuda {
 
-class HopperTile {
+// The sums of rows past an operand's end mean nothing.
+class HopperTile : public Sums<std::int8_t, 128, 256, 16, 256> {
  public:
-  static constexpr int kRows = 128, kColumns = 256;
-  static constexpr int kWarps = kRows / 16, kThreads = 32 * (kWarps + 1);
-  static constexpr int kStages = 9, kStageBytes = (kRows + kColumns) * kSliceBytes;
+  static constexpr int kThreads = 32 * (kWarps + 1);
+  static constexpr int kStages = 8, kStageBytes = (kRows + kColumns) * kSliceBytes;
   static constexpr int kSharedBytes = kStages * (kStageBytes + 2 * sizeof(ptx::Barrier));
 
-  // Calls visit(row, column, sum) for the tile of panel panel^T whose corner is (top, start).
-  // The sums of rows past the panel's end mean nothing.
-  template <class Visit>
-  SEGACIL_DEVICE static void of(const Operand& panel, Index top, Index start, char* shared,
-                                Visit visit) {
+  static int blocks(const Queue& queue, const Operand& left, const Operand& right, int tiles) {
+    if (!left.is_panel || !right.is_panel)
+      throw std::invalid_argument("the operands must be panels");
+    return lesser(tiles, queue.multiprocessors);
+  }
+
+  template <class Product>
+  SEGACIL_DEVICE static void run(const Product& product, int block, char* shared) {
     if constexpr (SEGACIL_HOPPER) {
       Ring ring(shared);
       const int own = ptx::uniform(warp());
-      if (own == kWarps) return feed(ring, panel, top, start);
-      std::int32_t sums[kColumns / 8][4] = {};
-      multiply(ring, int(panel.slices), own / 4 * 64, sums);
-      SEGACIL_UNROLL
-      for (int n = 0; n < kColumns / 2; ++n) {
-        const int j = n / 4, half = n / 2 % 2, e = n % 2;
-        visit(16 * own + 8 * half + quad(), 8 * j + 2 * quad_lane() + e, sums[j][n % 4]);
+      SEGACIL_NO_UNROLL
+      for (int number = block; number < product.tiles; number += product.blocks) {
+        if (own == kWarps) {
+          feed(ring, product.left, product.right, product.order.task(number));
+        } else {
+          HopperTile tile(ring, own / 4 * 64, product.order.task(number));
+          product.finish(tile);
+        }
       }
     }
   }
@@ -62,43 +65,56 @@ class HopperTile {
     }
   };
 
-  SEGACIL_DEVICE static void feed(Ring& ring, const Operand& panel, Index top, Index start) {
-    const int left_bytes = int(lesser<Index>(kRows, panel.rows - top)) * kSliceBytes;
-    const int right_bytes = int(lesser<Index>(kColumns, panel.rows - start)) * kSliceBytes;
+  SEGACIL_DEVICE static void feed(Ring& ring, const Operand& left, const Operand& right,
+                                  const Task& task) {
+    const int left_bytes = int(lesser<Index>(kRows, left.rows - task.row)) * kSliceBytes;
+    const int right_bytes = int(lesser<Index>(kColumns, right.rows - task.column)) * kSliceBytes;
     SEGACIL_NO_UNROLL
-    for (int slice = 0; slice < int(panel.slices); ++slice, ring.advance()) {
+    for (int slice = task.first_slice; slice < task.first_slice + task.slices; ++slice) {
       ring.emptied(ring.place).wait(ring.lap ^ 1);
-      if (lane() != 0) continue;
-      const char* rows = panel.data + slice * panel.slice_stride;
-      ptx::Barrier& filled = ring.filled(ring.place);
-      filled.arrive_expecting(left_bytes + right_bytes);
-      filled.copy(ring.left(), rows + top * kSliceBytes, left_bytes);
-      filled.copy(ring.right(), rows + start * kSliceBytes, right_bytes);
+      if (lane() == 0) {
+        ptx::Barrier& filled = ring.filled(ring.place);
+        filled.arrive_expecting(left_bytes + right_bytes);
+        filled.copy(ring.left(), chunk_at(left, task.row, slice, 0), left_bytes);
+        filled.copy(ring.right(), chunk_at(right, task.column, slice, 0), right_bytes);
+      }
+      ring.advance();
     }
   }
 
   // A slice's products run on while the next slice's are started, so its stage is given back late.
   // There is at least one slice: a way around the loop would make the compiler wait for each
   // product.
-  SEGACIL_DEVICE static void multiply(Ring& ring, int slices, int first_row,
-                                      std::int32_t (&sums)[kColumns / 8][4]) {
-    int previous = -1;
+  SEGACIL_DEVICE HopperTile(Ring& ring, int first_row, const Task& task) : Sums{task} {
+    int previous = -1, slices = task.slices;
+    const auto give_back = [&] {
+      if (previous >= 0 && lane() == 0) ring.emptied(previous).arrive();
+    };
     SEGACIL_NO_UNROLL
     do {
       ring.filled(ring.place).wait(ring.lap);
       ptx::begin_products();
       SEGACIL_UNROLL
       for (int step = 0; step < kSliceBytes; step += 2 * kChunkBytes) {
-        ptx::start_product(sums, ring.left() + first_row * kSliceBytes + step, ring.right() + step);
+        const char* rows = ring.left() + first_row * kSliceBytes;
+        ptx::start_product(pieces[0], rows + step, ring.right() + step);
       }
       ptx::commit_products();
-      ptx::wait_products<1>(sums);
-      if (previous >= 0 && lane() == 0) ring.emptied(previous).arrive();
+      ptx::wait_products<1>(pieces[0]);
+      give_back();
       previous = ring.place;
       ring.advance();
     } while (--slices > 0);
-    ptx::wait_products<0>(sums);
+    ptx::wait_products<0>(pieces[0]);
+    give_back();
   }
 };
+
+// `multiply` for int8, on the loop that suits the device.
+template <class Elsewhere, template <class> class Order, class... Arguments>
+void multiply_bytes(const Queue& queue, const Arguments&... arguments) {
+  if (queue.hopper) return multiply<HopperTile, Order>(queue, arguments...);
+  multiply<Elsewhere, Order>(queue, arguments...);
+}
 
 }  // namespace segacil::cuda

@@ -22,17 +22,16 @@ SEGACIL_HOST_DEVICE constexpr T lesser(T a, T b) {
 // What a kernel has unless it says otherwise.
 struct Kernel {
   static constexpr int kSharedBytes = 0;
-  // What compute capabilities 8.6 and 8.9 allow a block.
-  static constexpr int kMaxSharedBytes = 99 * 1024;
-  // The blocks that are to share a multiprocessor's registers.
-  static constexpr int kResident = 1;
 };
 
 template <class Kind>
 void launch(const Queue& queue, Index blocks, const Kind& kernel) {
-  static_assert(Kind::kSharedBytes <= Kind::kMaxSharedBytes);
   if (blocks > kMaxBlocks) throw std::invalid_argument("too many blocks for one launch");
   if (blocks > 0) runtime::start(queue, static_cast<unsigned>(blocks), kernel);
 }
+
+#define SEGACIL_IN_BOTH_PRECISIONS(function)                      \
+  template decltype(function<std::int8_t>) function<std::int8_t>; \
+  template decltype(function<double>) function<double>
 
 }  // namespace segacil::cuda

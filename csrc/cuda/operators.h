@@ -14,32 +14,27 @@ constexpr int kSliceBytes = 64;
 template <class T>
 constexpr int kSliceLength = kSliceBytes / sizeof(T);
 
-// Prepared rows come in whole blocks of this many. Those past the last feature row are zero.
-constexpr int kBlockRows = 128;
-
-// The largest level of a quantised feature, and of h.
-constexpr int kTop = 127;
-
-// 132,104 products of 127 x -128 fill an int32, so no int8 sum may be longer.
-constexpr Index kMaxInt8Length = 132'104;
+// T is std::int8_t, whose sums are int64, or double.
+template <class T>
+using Total = std::conditional_t<std::is_integral_v<T>, std::int64_t, T>;
 
 struct Queue {
   int device;
   void* stream;
+  int multiprocessors;
+  bool hopper;  // whether the device runs the code for sm_90a
 };
 
-// One side of a product A B^T. The sum runs along the rows, which are whole slices long.
-// The address and both strides (in bytes) are multiples of 16.
+// One side of a product A B^T. The sum runs along the rows, which are whole slices long and end in
+// zeros. The address is a multiple of 16.
+//
+// It is a plain matrix, or a panel: panel[slice][row][64 bytes], in which the 16-byte chunk c of
+// row r is in place c ^ (r / 2 % 4). That is how Hopper's tensor cores read their shared memory, so
+// a tile of a panel gets there by one copy. The int8 operands of a product are all panels.
 struct Operand {
   char* data;
   Index rows, slices;
-  Index row_stride, slice_stride;
-};
-
-// h^T, with each slice of all units in one piece: panel[slice][unit][64 bytes].
-struct Panel : Operand {
-  // For the int8 kernel of sm_90a. The 16-byte chunk c of unit u is then in place c ^ (u / 2 % 4).
-  bool for_hopper;
+  bool is_panel;
 };
 
 enum class Dtype { kFloat16, kBfloat16, kFloat32, kFloat64 };
@@ -51,54 +46,45 @@ struct Features {
   Index row_stride, stride;  // in elements
 };
 
-struct Labels {
-  const std::int64_t* ids;    // null if there are none
-  const std::int64_t* order;  // null, or a permutation of the rows: quickest if it sorts the ids
-  Index classes;
-};
+// Which operand of `expand` something is to be.
+enum class Side { kLeft, kRight };
 
-constexpr int kNoLabel = 0x7FFFFFFF;
-
-struct alignas(8) Tag {
-  float scale;  // the staircase's c
-  int label;
-};
-
-// Feature rows as the expansion takes them.
-struct Prepared {
-  Operand rows;
-  Tag* tags;  // one for each row
-};
-
-// T is std::int8_t, whose sums are int64, or double.
+// Writes the features as `rows`, of which there are whole slices, and in int8 the staircase's scale
+// for each. If there are labels, `members` gets y^T: a row for each class.
 template <class T>
-using Total = std::conditional_t<std::is_integral_v<T>, std::int64_t, T>;
+void prepare(const Queue& queue, const Features& features, Side side, const Operand& rows,
+             float* scales, const std::int64_t* labels, const Operand& members);
 
+// Writes the columns of matrix[height][width] as the rows of `out`. On the right, there are whole
+// slices of them.
 template <class T>
-void prepare(const Queue& queue, const Features& features, const Labels& labels,
-             const Prepared& out);
+void transpose(const Queue& queue, const T* matrix, Index height, Index width, Side side,
+               const Operand& out);
 
-// h = relu(x W), a row for each row of x. A column of W or h is a unit, and `units` is W^T, in the
-// order that expand.cu describes.
+// out = relu(left right^T). That is h if the feature rows are on the left and W^T is on the right,
+// and h^T the other way around.
 template <class T>
-void expand(const Queue& queue, const Prepared& x, const Operand& units, const Operand& h);
+void expand(const Queue& queue, const Operand& left, const Operand& right, Side features,
+            const float* scales, const Operand& out);
 
-// Writes h^T as a panel, and adds h^T y to cross[width][classes].
+// On and below the diagonal, gram[width][width] = start + units units^T. The two may be one matrix.
 template <class T>
-void expand_panel(const Queue& queue, const Prepared& x, const Operand& units, const Panel& panel,
-                  Total<T>* cross, Index classes);
-
-// gram[width][width] += the lower triangle of panel panel^T.
-template <class T>
-void add_gram(const Queue& queue, const Panel& panel, Total<T>* gram);
-
-// scores[h.rows][classes] += h weight, for int8 h. Each class has eight rows of `digits` and one of
-// `steps`, as score.cu describes.
-void add_scores(const Queue& queue, const Operand& h, const Operand& digits, const double* steps,
-                double* scores);
+void add_gram(const Queue& queue, const Operand& units, const Total<T>* start, Total<T>* gram);
 
 // sums[left.rows][right.rows] += left right^T.
-void add_product(const Queue& queue, const Operand& left, const Operand& right, double* sums);
+template <class T>
+void add_product(const Queue& queue, const Operand& left, const Operand& right, Total<T>* sums);
+
+// The rows that `write_digits` makes for each class.
+constexpr int kDigits = 8;
+
+// Writes weight[width][classes] as int8 digits, and the step of each class.
+void write_digits(const Queue& queue, const double* weight, Index width, const Operand& digits,
+                  double* steps);
+
+// scores[h.rows][classes] += h weight, for an int8 h.
+void add_scores(const Queue& queue, const Operand& h, const Operand& digits, const double* steps,
+                double* scores);
 
 // inverse[width][width] -= gain gain^T. It reads the lower triangle and writes both.
 void downdate(const Queue& queue, const Operand& gain, double* inverse);

@@ -1,24 +1,30 @@
 // Which block takes which tile.
 #pragma once
 
-#include "launch.cuh"
+#include "layout.cuh"
 
 namespace segacil::cuda {
 
-struct Corner {
+// A tile's corner in the product, and the slices that it sums.
+struct Task {
   Index row, column;
+  int first_slice, slices;
 };
 
 // Row after row, so neighbouring blocks share their left operand, which leaves memory once.
 template <class Tile>
 struct Rectangle {
-  static Index tiles(Index rows, Index columns) {
-    return ceil_div(rows, Tile::kRows) * ceil_div(columns, Tile::kColumns);
-  }
+  Index rows, columns;
+  int slices, most_slices;
 
-  SEGACIL_DEVICE static Corner corner(int tile, Index columns) {
-    const int across = int(ceil_div(columns, Tile::kColumns));
-    return {Index{tile / across} * Tile::kRows, Index{tile % across} * Tile::kColumns};
+  SEGACIL_HOST_DEVICE Index down() const { return ceil_div(rows, Tile::kRows); }
+  SEGACIL_HOST_DEVICE Index across() const { return ceil_div(columns, Tile::kColumns); }
+  Index tiles() const { return down() * across() * ceil_div(slices, most_slices); }
+
+  SEGACIL_DEVICE Task task(int tile) const {
+    const int line = tile / int(across()), first = line / int(down()) * most_slices;
+    return {Index{line % int(down())} * Tile::kRows, Index{tile % int(across())} * Tile::kColumns,
+            first, lesser(most_slices, slices - first)};
   }
 };
 
@@ -33,17 +39,20 @@ struct Rectangle {
 //    7 10 13 16 18
 //    8 11 14 17 19 20
 template <class Tile>
-class Triangle {
- public:
-  static Index tiles(Index size) {
+struct Triangle {
+  Index size, columns;
+  int slices, most_slices;
+
+  Index tiles() const {
+    if (slices > most_slices) throw std::invalid_argument("too many rows for one panel");
     Index count = 0;
-    for (Index column = 0; column < size; column += Tile::kColumns) {
+    for (Index column = 0; column < columns; column += Tile::kColumns) {
       count += ceil_div(size, Tile::kRows) - column / Tile::kRows;
     }
     return count;
   }
 
-  SEGACIL_DEVICE static Corner corner(int tile, Index size) {
+  SEGACIL_DEVICE Task task(int tile) const {
     int band = 0;
     for (; tile >= band * kDown * kAcross + kOnDiagonal; ++band) {
       tile -= band * kDown * kAcross + kOnDiagonal;
@@ -57,7 +66,7 @@ class Triangle {
       tile -= down - above;
       above += kSlope;
     }
-    return {top + (above + tile) * Tile::kRows, Index{column} * Tile::kColumns};
+    return {top + (above + tile) * Tile::kRows, Index{column} * Tile::kColumns, 0, slices};
   }
 
  private:

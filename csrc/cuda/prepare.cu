@@ -1,8 +1,8 @@
-// Feature rows, of any type and stride, into an operand of the expansion.
+// Features, labels and matrices into the operands of the products.
 // The int8 arithmetic must round exactly as segacil_ext/ops/reference.py does.
 #include <cmath>
 
-#include "fragment.cuh"
+#include "layout.cuh"
 
 namespace segacil::cuda {
 
@@ -16,122 +16,134 @@ struct Bfloat16 {
   SEGACIL_DEVICE operator float() const { return ptx::float_of(std::uint32_t{bits} << 16); }
 };
 
-// A feature row that goes on with zeros. A quad reads it, four adjacent values to a lane.
+// A feature row that goes on with zeros, and is read by a warp.
+template <class Value>
 class Row {
  public:
-  static constexpr int kQuadValues = 16;
-
-  // A negative index gives a row of zeros.
   SEGACIL_DEVICE Row(const Features& features, Index index)
-      : features_(features),
+      : values_(static_cast<const Value*>(features.data)),
         start_(index * features.row_stride),
-        size_(index < 0 ? 0 : int(features.size)) {}
+        stride_(features.stride),
+        size_(index < features.rows ? int(features.size) : 0) {}
 
-  SEGACIL_DEVICE void read(int first, double (&x)[4]) const {
-    switch (features_.dtype) {
-      case Dtype::kFloat16:
-        return read_as<Float16>(first, x);
-      case Dtype::kBfloat16:
-        return read_as<Bfloat16>(first, x);
-      case Dtype::kFloat32:
-        return read_as<float>(first, x);
-      default:
-        return read_as<double>(first, x);
+  // Calls visit(column, x) for this lane's share of the first `length` values.
+  template <class Visit>
+  SEGACIL_DEVICE void read(int length, Visit visit) const {
+    constexpr int kInFlight = 4;
+    SEGACIL_NO_UNROLL
+    for (int first = lane(); first < length; first += 32 * kInFlight) {
+      Value x[kInFlight] = {};
+      SEGACIL_UNROLL
+      for (int i = 0; i < kInFlight; ++i) {
+        if (first + 32 * i < size_) x[i] = values_[start_ + (first + 32 * i) * stride_];
+      }
+      SEGACIL_UNROLL
+      for (int i = 0; i < kInFlight; ++i) {
+        if (first + 32 * i < length) visit(first + 32 * i, double(x[i]));
+      }
     }
   }
 
  private:
-  template <class Value>
-  SEGACIL_DEVICE void read_as(int first, double (&x)[4]) const {
-    const Value* values = static_cast<const Value*>(features_.data);
-    Value raw[4] = {};
-    SEGACIL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (first + i < size_) raw[i] = values[start_ + (first + i) * features_.stride];
-    }
-    SEGACIL_UNROLL
-    for (int i = 0; i < 4; ++i) x[i] = raw[i];
-  }
-
-  const Features& features_;
-  Index start_;
+  const Value* values_;
+  Index start_, stride_;
   int size_;
 };
 
-// Writes xq = rint(x / max|x| * 127), and returns the staircase's scale c.
-SEGACIL_DEVICE float write(const Row& row, int length, std::int8_t* out) {
-  double x[4], largest = 0;
-  SEGACIL_NO_UNROLL
-  for (int first = 4 * quad_lane(); first < length; first += Row::kQuadValues) {
-    row.read(first, x);
-    SEGACIL_UNROLL
-    for (int i = 0; i < 4; ++i) largest = fmax(largest, fabs(x[i]));
-  }
-  largest = reduce_quad(largest, [](double a, double b) { return fmax(a, b); });
-  if (largest == 0) largest = 1;
-
-  std::int32_t squares = 0;
-  SEGACIL_NO_UNROLL
-  for (int first = 4 * quad_lane(); first < length; first += Row::kQuadValues) {
-    row.read(first, x);
-    std::uint32_t word = 0;
-    SEGACIL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const auto level = std::int32_t(rint(x[i] / largest * kTop));
-      squares += level * level;
-      word |= std::uint32_t(level & 0xFF) << 8 * i;
-    }
-    *reinterpret_cast<std::uint32_t*>(out + first) = word;
-  }
-  squares = reduce_quad(squares, [](std::int32_t a, std::int32_t b) { return a + b; });
-  return squares == 0 ? 0 : float(kTop / (128 * sqrt(double(squares))));
-}
-
-// The float64 precision only widens its features, and has no scale.
-SEGACIL_DEVICE float write(const Row& row, int length, double* out) {
-  SEGACIL_NO_UNROLL
-  for (int first = 4 * quad_lane(); first < length; first += Row::kQuadValues) {
-    double x[4];
-    row.read(first, x);
-    SEGACIL_UNROLL
-    for (int i = 0; i < 4; ++i) out[first + i] = x[i];
-  }
-  return 1;
-}
-
-// A quad takes a row. It mostly waits for memory, so many small blocks run at once.
+// A warp takes a row.
 template <class T>
 struct Prepare : Kernel {
-  static constexpr int kThreads = 128, kRows = kThreads / 4;
+  static constexpr int kThreads = 256, kRows = kThreads / 32;
+  static_assert(kSliceLength<T> % kRows == 0);
 
   Features features;
-  Labels labels;
-  Prepared out;
+  Side side;
+  Operand rows;
+  float* scales;
+  const std::int64_t* labels;
+  Operand members;
 
   SEGACIL_DEVICE void run(int block, char*) const {
-    const Index slot = Index{block} * kRows + 8 * warp() + quad();
-    const Index source = slot >= features.rows ? -1 : labels.order ? labels.order[slot] : slot;
-    T* values = reinterpret_cast<T*>(out.rows.data + slot * out.rows.row_stride);
-    const int length = int(out.rows.slices) * kSliceLength<T>;
-    const float scale = write(Row(features, source), length, values);
-    if (quad_lane() == 0) out.tags[slot] = {scale, label(source)};
+    const Index index = Index{block} * kRows + warp();
+    if (labels) {
+      const Index label = index < features.rows ? labels[index] : -1;
+      for (Index id = lane(); id < members.rows; id += 32)
+        *value_at<T>(members, id, index) = id == label;
+    }
+    switch (features.dtype) {
+      case Dtype::kFloat16:
+        return write(Row<Float16>(features, index), index);
+      case Dtype::kBfloat16:
+        return write(Row<Bfloat16>(features, index), index);
+      case Dtype::kFloat32:
+        return write(Row<float>(features, index), index);
+      default:
+        return write(Row<double>(features, index), index);
+    }
   }
 
-  // The caller refuses labels that are out of range. Even so, none may become an address.
-  SEGACIL_DEVICE int label(Index row) const {
-    const Index id = row < 0 || !labels.ids ? -1 : labels.ids[row];
-    return id >= 0 && id < labels.classes ? int(id) : kNoLabel;
+  // In int8, xq = rint(x / max|x| * 127) and the staircase's scale c. In float64, the row as it is.
+  template <class Value>
+  SEGACIL_DEVICE void write(const Row<Value>& row, Index index) const {
+    const int length = int(rows.slices) * kSliceLength<T>;
+    const Index place = place_of<T>(index, side);
+    if constexpr (std::is_integral_v<T>) {
+      double largest = 0;
+      row.read(length, [&](int, double x) { largest = fmax(largest, fabs(x)); });
+      largest = reduce<32>(largest, [](double a, double b) { return fmax(a, b); });
+      if (largest == 0) largest = 1;
+
+      std::int32_t squares = 0;
+      row.read(length, [&](int column, double x) {
+        // Many features are zero, and dividing zero takes a slow path.
+        const auto level = x == 0 ? 0 : std::int32_t(rint(x / largest * kTop));
+        squares += level * level;
+        *value_at<T>(rows, place, column) = T(level);
+      });
+      squares = reduce<32>(squares, [](std::int32_t a, std::int32_t b) { return a + b; });
+      if (lane() == 0) scales[index] = squares ? float(kTop / (128 * sqrt(double(squares)))) : 0;
+    } else {
+      row.read(length, [&](int column, double x) { *value_at<T>(rows, place, column) = x; });
+    }
+  }
+};
+
+// A thread makes a chunk. Neighbouring threads read neighbouring columns.
+template <class T>
+struct Transpose : Kernel {
+  static constexpr int kThreads = 256;
+
+  const T* matrix;
+  Index height, width;
+  Side side;
+  Operand out;
+
+  SEGACIL_DEVICE void run(int block, char*) const {
+    const Index number = Index{block} * kThreads + ptx::thread();
+    const Index column = number % out.rows, first = number / out.rows * Chunk<T>::kLength;
+    if (first >= out.slices * kSliceLength<T>) return;
+    T* chunk = value_at<T>(out, place_of<T>(column, side), first);
+    *reinterpret_cast<Chunk<T>*>(chunk) = Chunk<T>::of([&](int i) {
+      return column < width && first + i < height ? matrix[(first + i) * width + column] : T{0};
+    });
   }
 };
 
 template <class T>
-void prepare(const Queue& queue, const Features& features, const Labels& labels,
-             const Prepared& out) {
-  static_assert(kBlockRows % Prepare<T>::kRows == 0);
-  launch(queue, out.rows.rows / Prepare<T>::kRows, Prepare<T>{{}, features, labels, out});
+void prepare(const Queue& queue, const Features& features, Side side, const Operand& rows,
+             float* scales, const std::int64_t* labels, const Operand& members) {
+  launch(queue, rows.rows / Prepare<T>::kRows,
+         Prepare<T>{{}, features, side, rows, scales, labels, members});
 }
 
-template void prepare<std::int8_t>(const Queue&, const Features&, const Labels&, const Prepared&);
-template void prepare<double>(const Queue&, const Features&, const Labels&, const Prepared&);
+template <class T>
+void transpose(const Queue& queue, const T* matrix, Index height, Index width, Side side,
+               const Operand& out) {
+  launch(queue, ceil_div(out.rows * out.slices * kChunks, Transpose<T>::kThreads),
+         Transpose<T>{{}, matrix, height, width, side, out});
+}
+
+SEGACIL_IN_BOTH_PRECISIONS(prepare);
+SEGACIL_IN_BOTH_PRECISIONS(transpose);
 
 }  // namespace segacil::cuda

@@ -1,9 +1,8 @@
-// The main loop of every kernel: one block's tile of A B^T, summed in registers.
+// The main loop on every GPU: one block's tile of A B^T, summed in registers by `mma`.
 #pragma once
 
-#include <type_traits>
-
 #include "fragment.cuh"
+#include "sums.cuh"
 
 namespace segacil::cuda {
 
@@ -13,13 +12,14 @@ class Feed {
  public:
   // Rows past the operand's end repeat its last row, so the loop has no bounds to test.
   // Their sums are never stored.
-  SEGACIL_DEVICE Feed(const Operand& operand, Index first) : stride_(operand.slice_stride) {
+  SEGACIL_DEVICE Feed(const Operand& operand, Index first, int first_slice)
+      : stride_(slice_stride(operand)) {
     const int row = unsigned(ptx::thread()) / kChunks, chunk = unsigned(ptx::thread()) % kChunks;
     offset_ = swizzled(row, chunk);
     SEGACIL_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       const Index source = lesser(first + row + pass * kPassRows, operand.rows - 1);
-      from_[pass] = operand.data + source * operand.row_stride + chunk * kChunkBytes;
+      from_[pass] = chunk_at(operand, source, first_slice, chunk);
     }
   }
 
@@ -40,51 +40,33 @@ class Feed {
   int offset_;
 };
 
-// A tile of kHeight x kWidth sums, cut into warps of kWarpHeight x kWarpWidth.
 template <class T, int kHeight, int kWidth, int kWarpHeight, int kWarpWidth, int kStages>
-class Tile {
+class Tile : public Sums<T, kHeight, kWidth, kWarpHeight, kWarpWidth> {
+  using Own = Sums<T, kHeight, kWidth, kWarpHeight, kWarpWidth>;
+
  public:
-  using Sum = typename Fragment<T>::Sum;
-  static constexpr int kRows = kHeight, kColumns = kWidth;
-  static constexpr int kWarpsAcross = kWidth / kWarpWidth;
-  static constexpr int kThreads = 32 * (kHeight / kWarpHeight) * kWarpsAcross;
+  using Own::kAcross, Own::kDown, Own::warp_column, Own::warp_row;
+  static constexpr int kThreads = 32 * Own::kWarps;
   static constexpr int kStageBytes = (kHeight + kWidth) * kSliceBytes;
   static constexpr int kSharedBytes = kStages * kStageBytes;
+  static_assert(kSharedBytes <= 99 * 1024, "what compute capabilities 8.6 and 8.9 allow a block");
 
-  // A warp's part is kDown x kAcross instructions of 16 x 8. Of each, a lane holds two rows by two
-  // adjacent columns: sums[i][j][2 half + e] is at row(i, half) and column(j, e) of the tile.
-  static constexpr int kDown = kWarpHeight / 16, kAcross = kWarpWidth / 8;
-  Sum sums[kDown][kAcross][4] = {};
+  static int blocks(const Queue&, const Operand&, const Operand&, int tiles) { return tiles; }
 
-  SEGACIL_DEVICE static int warp_row() { return warp() / kWarpsAcross * kWarpHeight; }
-  SEGACIL_DEVICE static int warp_column() { return warp() % kWarpsAcross * kWarpWidth; }
-  SEGACIL_DEVICE static int row(int i, int half) { return warp_row() + 16 * i + 8 * half + quad(); }
-  SEGACIL_DEVICE static int column(int j, int e) {
-    return warp_column() + 8 * j + 2 * quad_lane() + e;
+  template <class Product>
+  SEGACIL_DEVICE static void run(const Product& product, int block, char* shared) {
+    Tile tile(product.left, product.right, product.order.task(block), shared);
+    product.finish(tile);
   }
 
-  // Calls visit(row, column, sum) for each of this lane's sums.
-  template <class Visit>
-  SEGACIL_DEVICE void for_each(Visit visit) {
-    SEGACIL_UNROLL
-    for (int i = 0; i < 2 * kDown; ++i) {
-      SEGACIL_UNROLL
-      for (int j = 0; j < 2 * kAcross; ++j) {
-        visit(row(i / 2, i % 2), column(j / 2, j % 2), sums[i / 2][j / 2][i % 2 * 2 + j % 2]);
-      }
-    }
-  }
-
-  // The tile of left right^T whose corner is (top, start). The whole block must call this, and may
-  // use the shared memory again as soon as it returns: no read follows the last barrier.
-  //
+ private:
   // Copies run kStages - 1 slices ahead of the arithmetic, and fragments one step ahead. The one
   // barrier in each slice says both that the next stage is full and that this one may be refilled.
-  SEGACIL_DEVICE Tile(const Operand& left, Index top, const Operand& right, Index start,
-                      char* shared) {
-    Feed<kHeight, kThreads> left_feed(left, top);
-    Feed<kWidth, kThreads> right_feed(right, start);
-    const int slices = static_cast<int>(left.slices);
+  SEGACIL_DEVICE Tile(const Operand& left, const Operand& right, const Task& task, char* shared)
+      : Own{task} {
+    Feed<kHeight, kThreads> left_feed(left, task.row, task.first_slice);
+    Feed<kWidth, kThreads> right_feed(right, task.column, task.first_slice);
+    const int slices = task.slices;
     // An empty group is committed too, so that a fixed number of groups is always pending.
     const auto request = [&](int slice, char* stage) {
       if (slice < slices) {
@@ -118,7 +100,6 @@ class Tile {
     }
   }
 
- private:
   // A warp's operands for half a slice.
   struct Step {
     Fragment<T> left[kDown], right[kAcross / 2];
@@ -138,13 +119,10 @@ class Tile {
     SEGACIL_UNROLL
     for (int i = 0; i < kDown; ++i) {
       SEGACIL_UNROLL
-      for (int j = 0; j < kAcross; ++j) step.left[i].multiply(step.right[j / 2], j % 2, sums[i][j]);
+      for (int j = 0; j < kAcross; ++j)
+        step.left[i].multiply(step.right[j / 2], j % 2, this->pieces[i][j]);
     }
   }
 };
-
-// The first of two tiles for int8, and the second for float64.
-template <class T, class ForInt8, class ForFloat64>
-using TileFor = std::conditional_t<std::is_same_v<T, double>, ForFloat64, ForInt8>;
 
 }  // namespace segacil::cuda

@@ -58,9 +58,12 @@ class Preprocessing:
         return height * self.multiple, width * self.multiple
 
     def __call__(self, image: Tensor) -> Tensor:
-        """A (3, H, W) image at its size. If that is a new one, uint8 becomes floats in [0, 1]."""
+        """A (3, H, W) image at its size. If that is a new one, uint8 becomes floats in [0, 1].
+
+        A GPU would round otherwise, and an image's rows must not depend on where it was held.
+        """
         size = self.size(*image.shape[1:])
-        return image if size == image.shape[1:] else resize(image, *size)
+        return image if size == image.shape[1:] else resize(image.cpu(), *size)
 
 
 def resize(image: Tensor, height: int, width: int) -> Tensor:

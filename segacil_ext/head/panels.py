@@ -1,6 +1,6 @@
 """Gathers rows from batches of any size into full panels, and adds those up as a `Change`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -24,9 +24,9 @@ class Panels:
 
     Args:
         projection: W, on the head's device.
-        onto: the sums that the change is expected to be applied to. The CPU's int8 kernels then
+        onto: the sums that the change is expected to be applied to. The int8 kernels then
             write the next G as they read this one, and applying it takes no pass of its own.
-        spare: where they get the memory for that.
+        spare: where the CPU's get the memory for that.
         also: is given each panel too, with the number of classes. No GPU is borrowed then.
     """
 
@@ -87,10 +87,8 @@ class Panels:
 
     def _flush(self, count: int) -> None:
         projection = self._projection
-        with torch.autocast(self._waiting[0][0].device.type, enabled=False):
-            features = torch.cat([features for features, _ in self._waiting])  # only ever widens
-        labels = torch.cat([labels for _, labels in self._waiting])
-        self._waiting = [(features[count:], labels[count:])]
+        features, labels = (_joined(parts) for parts in zip(*self._waiting, strict=True))
+        self._waiting = [(features[count:], labels[count:])] if count < len(labels) else []
         self._waiting_rows -= count
         features, labels = (tensor[:count].to(projection.device) for tensor in (features, labels))
 
@@ -113,12 +111,19 @@ class Panels:
             projection.new_zeros(width, 0, dtype=dtype),
             projection.new_zeros(0, dtype=torch.int64),
         )
-        if not self._in_bytes:
-            return Change(((triangle.zeros(width, dtype, projection.device), 1),), *rest), None
-        gram = self._spare.take(width)
-        if onto is None or not onto.classes:
-            return Change(((gram, 1),), *rest), triangle.zeros(width, dtype, projection.device)
-        return Change(((gram, 1), (onto.gram, -1)), *rest), onto.gram
+        zeros = triangle.zeros(width, dtype, projection.device)
+        gram = self._spare.take(width) if self._in_bytes else zeros
+        # Only integers can have G taken off again exactly, should another step overtake this one.
+        if onto and onto.classes and projection is self._home and projection.dtype == torch.int8:
+            return Change(((gram, 1), (onto.gram, -1)), *rest), onto.gram
+        return Change(((gram, 1),), *rest), None if gram is zeros else zeros
+
+
+def _joined(parts: Sequence[Tensor]) -> Tensor:
+    if len(parts) == 1:
+        return parts[0]
+    with torch.autocast(parts[0].device.type, enabled=False):
+        return torch.cat(parts)  # only ever widens
 
 
 def _quantised_rows(features: Tensor, labels: Tensor, most: int) -> Iterator[tuple[Tensor, Tensor]]:

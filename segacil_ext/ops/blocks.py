@@ -15,8 +15,8 @@ _NARROW = 2048
 FLOAT64_PANEL_ROWS = PANEL_ROWS // 8
 
 # A GPU adds rows so much faster than it moves G that its panels must be longer: at width 8192 this
-# is 32,768 rows in int8. The most rows are half of what an int32 sum can take.
-_GPU_PANEL_BYTES = 2**28
+# is 65,536 rows in int8. The most rows are half of what an int32 sum can take.
+_GPU_PANEL_BYTES = 2**29
 _GPU_PANEL_ROWS = range(128, 2**16 + 1, 128)
 
 # Rows of a triangle that go to one BLAS call. The waste above the diagonal is BAND / width.

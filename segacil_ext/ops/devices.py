@@ -122,7 +122,7 @@ def _kernels(device: torch.device) -> Kernels | str:
         return f"the kernels need compute capability 8.0, and this GPU has {gpu.major}.{gpu.minor}"
     try:
         hopper = (gpu.major, gpu.minor) == (9, 0) and "sm_90a" in _module().architectures.split()
-        return Kernels(_module(), device, hopper)
+        return Kernels(_module(), device, gpu.multi_processor_count, hopper)
     except ModuleNotFoundError:
         return "it was built without CUDA; put nvcc on PATH and install it again"
     except ImportError as error:

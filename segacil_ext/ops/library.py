@@ -11,6 +11,7 @@ from torch import Tensor
 
 from segacil_ext.ops import checks, cpu, devices, reference
 from segacil_ext.ops.backend import Expanding
+from segacil_ext.ops.cuda import Kernels
 
 _library = torch.library.Library("segacil", "DEF")
 
@@ -55,6 +56,9 @@ def _accumulate(
     backend, operands = _backend(projection), (features.detach(), labels, projection, gram, cross)
     if backend is cpu and projection.dtype == torch.int8 and len(features):
         cpu.accumulate(*operands, start)
+        return
+    if isinstance(backend, Kernels) and len(features):
+        backend.accumulate(*operands, start)
         return
     if start is not None:
         reference.copy_triangle(start, gram)

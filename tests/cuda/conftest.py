@@ -51,17 +51,24 @@ def kernels(device):
     return devices.backend(device)
 
 
+def use_loop(request, monkeypatch, hopper):
+    """int8 has two main loops. The runner has both, and so has an H100."""
+    if name := next((n for n in ("device", "gpu") if n in request.fixturenames), None):
+        kernels = devices.backend(request.getfixturevalue(name))
+        if hopper and kernels.device.type == "cuda" and not kernels.hopper:
+            pytest.skip("needs a GPU of compute capability 9.0")
+        monkeypatch.setattr(kernels, "hopper", hopper)
+
+
+@pytest.fixture(params=["mma", "hopper"])
+def loop(request, monkeypatch):
+    use_loop(request, monkeypatch, request.param == "hopper")
+
+
 @pytest.fixture(params=["int8", "int8-hopper", "float64"])
 def precision(request, monkeypatch):
-    """int8 has two Gram kernels. The runner has both, and so has an H100."""
-    name, _, hopper = request.param.partition("-")
-    if "device" in request.fixturenames or "gpu" in request.fixturenames:
-        device = request.getfixturevalue("device" if "device" in request.fixturenames else "gpu")
-        kernels = devices.backend(device)
-        if hopper and device.type == "cuda" and not kernels._hopper:
-            pytest.skip("needs a GPU of compute capability 9.0")
-        monkeypatch.setattr(kernels, "_hopper", bool(hopper))
-    return name
+    use_loop(request, monkeypatch, request.param == "int8-hopper")
+    return request.param.removesuffix("-hopper")
 
 
 @pytest.fixture(autouse=True)

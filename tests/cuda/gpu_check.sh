@@ -9,6 +9,7 @@ python=$1 out=$2 target=$3
 mkdir -p "$out"
 # Unbuffered, so that the log of a stage that runs out of time shows where it stood.
 export SEGACIL_CUDA=1 SEGACIL_TEST_TARGET=$target PYTHONUNBUFFERED=1
+export HF_HUB_OFFLINE=1
 failed=()
 
 # The stages share one deadline. Each has a limit too, so that a hang leaves time for the others.

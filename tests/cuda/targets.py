@@ -12,13 +12,13 @@ from segacil_ext.ops.cuda import Kernels
 class RunnerKernels(Kernels):
     """The shipped wrappers over CPU tensors. Each launch has another order of threads."""
 
-    def __init__(self, module, hopper=False, seed=0):
-        super().__init__(module, torch.device("cpu"), hopper)
-        self.seeds = itertools.count(seed)
+    def __init__(self, module):
+        super().__init__(module, torch.device("cpu"), multiprocessors=2, hopper=False)
+        self.seeds = itertools.count()
 
     @contextmanager
-    def _queue(self):
-        yield self._module.Queue(0, next(self.seeds))
+    def _stream(self):
+        yield next(self.seeds)
 
 
 def load_runner(path):

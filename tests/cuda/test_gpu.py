@@ -42,7 +42,7 @@ def dinov2(precision, size=64):
 
 
 def test_the_full_size_equals_the_reference(gpu, precision):
-    features, labels = (tensor.to(gpu) for tensor in rows(40_000, 256, 21))
+    features, labels = (tensor.to(gpu) for tensor in rows(70_000, 256, 21))
     matrix = projection.draw(256, 8192, precision, 0).to(gpu)
     dtype = projection.sum_dtype(matrix)
     got, wanted = (
@@ -55,8 +55,8 @@ def test_the_full_size_equals_the_reference(gpu, precision):
         assert relative_error(result.double(), truth.double()) <= slack
 
 
-def test_scores_at_the_full_size_equal_the_reference(gpu):
-    features, matrix = rows(40_000, 256)[0].to(gpu), projection.draw(256, 8192, "int8", 0).to(gpu)
+def test_scores_at_the_full_size_equal_the_reference(gpu, loop):
+    features, matrix = rows(70_000, 256)[0].to(gpu), projection.draw(256, 8192, "int8", 0).to(gpu)
     weight = ridge.snap(torch.randn(8192, 21, dtype=torch.float64)).to(gpu)
     assert torch.equal(*(who.score(features, matrix, weight) for who in (ops, reference)))
 

@@ -108,11 +108,11 @@ def test_masks_are_reduced_as_the_cpu_reduces_them(device, monkeypatch, size):
 @pytest.mark.parametrize(
     ("shape", "dtype", "wanted"),
     [
-        ((256, 8192), torch.int8, 32_768),
-        ((256, 8192), torch.float64, 4096),
-        ((256, 3000), torch.float64, 11_136),
+        ((256, 8192), torch.int8, 65_536),
+        ((256, 8192), torch.float64, 8192),
+        ((256, 3000), torch.float64, 22_272),
         ((4, 8), torch.int8, 65_536),
-        ((2**17, 8), torch.float64, 256),
+        ((2**17, 8), torch.float64, 512),
     ],
 )
 def test_a_gpu_panel_fits_its_budget_and_an_int32(shape, dtype, wanted):

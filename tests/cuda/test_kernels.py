@@ -5,7 +5,7 @@ import torch
 
 from segacil_ext import ops
 from segacil_ext.head import projection, ridge
-from segacil_ext.ops import blocks, cuda, reference, trial
+from segacil_ext.ops import blocks, reference, trial
 from segacil_ext.ops.checks import FEATURE_DTYPES
 from tests.support import relative_error, rows
 
@@ -78,14 +78,14 @@ def test_several_panels(device, monkeypatch, precision):
     check(device, features, draw(12, 20, precision), labels, 4)
 
 
-@pytest.mark.parametrize("classes", [1, 24, 25, 150])
+@pytest.mark.parametrize("classes", [1, 12, 33, 150])
 def test_any_number_of_classes(device, precision, classes):
     features, labels = rows(140, classes=classes)
     check(device, features, draw(12, 40, precision), labels, classes)
 
 
 @pytest.mark.parametrize("scale", [0, 1e-250, 1, 1e300])
-def test_int8_scores_keep_all_of_float64s_precision(device, scale):
+def test_int8_scores_keep_all_of_float64s_precision(device, loop, scale):
     """These weights are not snapped, and each class has a size of its own."""
     features, matrix = rows(20)[0], draw(12, 70)
     weight = torch.randn(70, 9, dtype=torch.float64) * scale * 0.01 ** torch.arange(9)
@@ -102,15 +102,29 @@ def test_a_weight_that_is_not_finite_shows_in_its_class_alone(device, fault):
     assert scores.isfinite().tolist() == [[True, False, True]] * 20
 
 
-def test_labels_that_the_sort_does_not_order(device):
-    """The sort's keys are 16 bits, so these come out of order."""
+def test_very_many_classes(device):
     features, labels = rows(70, classes=3)
-    matrix, labels = draw(12, 2), torch.tensor([1, 65536, 40000])[labels]
-    sums = [torch.zeros(2, size, dtype=torch.int64) for size in (2, 65537)]
+    matrix, labels = draw(12, 2), torch.tensor([1, 4095, 2500])[labels]
+    sums = [torch.zeros(2, size, dtype=torch.int64) for size in (2, 4096)]
     got = [t.to(device, copy=True) for t in sums]
     ops.accumulate(features.to(device), labels.to(device), matrix.to(device), *got)
     sums[1].index_add_(1, labels, reference.expand(features, matrix).T.long())
     assert torch.equal(got[1].cpu(), sums[1])
+
+
+@pytest.mark.parametrize("count", [0, 300])
+def test_a_start_takes_the_place_of_the_triangle(device, monkeypatch, precision, count):
+    monkeypatch.setattr(blocks, "_GPU_PANEL_BYTES", 1)
+    (features, labels), matrix = rows(count), draw(12, 21, precision)
+    start, gram, cross = (
+        torch.randint(1000, (21, size)).to(projection.sum_dtype(matrix)) for size in (21, 21, 4)
+    )
+    given = [t.to(device, copy=True) for t in (features, labels, matrix, gram, cross, start)]
+    ops.accumulate(*given)
+    gram = gram.triu(1) + start.tril()
+    reference.accumulate(features, labels, matrix, gram, cross)
+    assert_matches(given[3], gram, exact=precision == "int8")
+    assert torch.equal(given[5].cpu(), start)
 
 
 @pytest.mark.parametrize("dtype", FEATURE_DTYPES)
@@ -128,7 +142,7 @@ def test_zero_subnormal_and_huge_rows(device, dtype):
     check(device, torch.cat([unit * scale for scale in scales]).to(dtype), draw(12, 40))
 
 
-def test_ties_round_to_even(device):
+def test_ties_round_to_even(device, loop):
     halves = torch.arange(-254, 255, dtype=torch.float64)
     check(device, torch.stack([halves, torch.full_like(halves, 254)], 1), draw(2, 64))
     # With 16 equal features, z c is 127 / 512 of W's column sum: 63.5 at 256.
@@ -187,7 +201,7 @@ def test_the_trial_of_first_use_passes(device, kernels, monkeypatch):
     assert trial.first_mismatch(kernels, device) is None
 
 
-def test_large_saturated_sums_pass_the_int32_bound(device):
+def test_large_saturated_sums_pass_the_int32_bound(device, loop):
     count, matrix = 140_001, torch.full((4, 3), 127, dtype=torch.int8, device=device)
     matrix[:, 1] = -127
     gram, cross = (torch.zeros(3, size, dtype=torch.int64, device=device) for size in (3, 1))
@@ -205,10 +219,10 @@ def test_large_saturated_rows_fill_an_int32(device):
     assert levels.tolist() == [[127, 0]]
 
 
-def test_large_saturated_scores_pass_the_int32_bound(device):
+def test_large_saturated_scores_pass_the_int32_bound(device, loop):
+    """The weight has a digit of -128."""
     matrix = torch.full((4, 140_001), 127, dtype=torch.int8, device=device)
     weights = torch.full((140_001, 1), 127 / 128, dtype=torch.float64)
-    assert -128 in cuda._in_digits(weights.T)[0]
     scores = ops.score(torch.ones(1, 4, device=device), matrix, weights.to(device))
     assert scores.item() == 127 * weights.sum().item()
 

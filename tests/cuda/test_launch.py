@@ -22,14 +22,15 @@ def test_a_launch_takes_its_own_devices_current_stream_under_a_guard(monkeypatch
 
     module = SimpleNamespace(
         slice_bytes=64,
+        float64=None,
         Queue=lambda *queue: queue,
         Operand=lambda *_: None,
         downdate=lambda queue, *_: events.append(queue),
     )
     monkeypatch.setattr(torch.cuda, "device", guard)
     monkeypatch.setattr(torch.cuda, "current_stream", {device: SimpleNamespace(cuda_stream=77)}.get)
-    Kernels(module, device, False).downdate(torch.eye(8).double(), torch.eye(8).double())
-    assert events == [device, (3, 77), "restored"]
+    Kernels(module, device, 5, False).downdate(torch.eye(8).double(), torch.eye(8).double())
+    assert events == [device, (3, 77, 5, False), "restored"]
 
 
 def test_the_shipped_binary_raises_when_it_cannot_launch():
@@ -37,10 +38,10 @@ def test_the_shipped_binary_raises_when_it_cannot_launch():
     machine_code.binary()
     module = devices._module()
     with pytest.raises(RuntimeError, match=r"^cudaError(InsufficientDriver|\w+Device|StubLibrary)"):
-        module.downdate(module.Queue(9999, 0), module.Operand(0, 1, 1, 64, 64), 0)
+        module.downdate(module.Queue(9999, 0, 1, False), module.Operand(0, 1, 1, False), 0)
 
 
 def test_a_panel_that_could_overflow_an_int32_is_refused(runner):
-    panel = runner.Panel(0, 1, 132_104 // 64 + 1, False)
+    panel = runner.Operand(0, 1, 132_104 // 64 + 1, True)
     with pytest.raises(ValueError, match="too many rows"):
-        runner.int8.add_gram(runner.Queue(0, 0), panel, 0)
+        runner.int8.add_gram(runner.Queue(0, 0, 1, False), panel, 0, 0)

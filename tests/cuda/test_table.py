@@ -16,7 +16,7 @@ def test_a_rehearsal_fills_the_table_and_says_what_it_is(monkeypatch, capsys):
     assert "not GPU times" in lines[0]
     ours = [line for line in lines if line.startswith(("| kernels", "| fit_step"))]
     errors = [float(line.split("|")[-2]) for line in ours]
-    assert len(errors) == 7
+    assert len(errors) == 10
     assert all(error < 1e-9 for error in errors)
 
 

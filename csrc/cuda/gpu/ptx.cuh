@@ -36,11 +36,6 @@ SEGACIL_DEVICE std::uint32_t pack(std::uint32_t a, std::uint32_t b, std::uint32_
   return __byte_perm(__byte_perm(a, b, 0x40), __byte_perm(c, d, 0x40), 0x5410);
 }
 
-// sum + a . b, for words of four unsigned bytes.
-SEGACIL_DEVICE std::int32_t dot(std::uint32_t a, std::uint32_t b, std::int32_t sum) {
-  return __dp4a(a, b, std::uint32_t(sum));
-}
-
 // max(min(value, most), 0), which from sm_90 on is one instruction.
 SEGACIL_DEVICE std::int32_t clamp(std::int32_t value, std::int32_t most) {
   return max(min(value, most), 0);

@@ -10,8 +10,9 @@
 
 namespace segacil::cuda::runtime {
 
+// Asking for only one block on each multiprocessor leaves the compiler every register it can use.
 template <class Kernel>
-__global__ void __launch_bounds__(Kernel::kThreads, Kernel::kResident) run(const Kernel kernel) {
+__global__ void __launch_bounds__(Kernel::kThreads, 1) run(const Kernel kernel) {
   extern __shared__ __align__(1024) char shared[];
   kernel.run(blockIdx.x, shared);
 }

@@ -63,11 +63,6 @@ inline std::uint32_t pack(std::uint32_t a, std::uint32_t b, std::uint32_t c, std
   return (a & 0xFF) | (b & 0xFF) << 8 | (c & 0xFF) << 16 | d << 24;
 }
 
-inline std::int32_t dot(std::uint32_t a, std::uint32_t b, std::int32_t sum) {
-  for (int shift = 0; shift < 32; shift += 8) sum += (a >> shift & 0xFF) * (b >> shift & 0xFF);
-  return sum;
-}
-
 inline std::int32_t clamp(std::int32_t value, std::int32_t most) {
   return std::clamp(value, 0, most);
 }
