@@ -35,6 +35,14 @@ def _isolated(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "home-cache"))
 
 
+@pytest.fixture(autouse=True)
+def _without_gpus(request, monkeypatch):
+    """The commands would take a GPU, where an encoder rounds otherwise. tests/cuda covers that."""
+    if request.path.parent.name != "cuda" and torch.cuda.is_available():
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
 @pytest.fixture(params=["int8", "float64"])
 def precision(request):
     return request.param

@@ -23,7 +23,7 @@ from segacil_ext.ops.cuda import Kernels
 
 def operators(problem: head.Problem) -> Section:
     """The kernels alone, with no step around them. The error is G's, against the reference."""
-    x, y = (part[: 2**15] for part in problem.rows)
+    x, y = (part[: 2**16] for part in problem.rows)
     cases = []
     for name, precision, accumulate in (
         ("plain-torch fallback, int8", "int8", fallback.accumulate),

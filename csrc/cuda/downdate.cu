@@ -1,5 +1,6 @@
 // Psi -= V V^T, Eq. 29. It has half the products and half the reads of a general update, and Psi
 // stays symmetric to the bit.
+#include "symmetric.cuh"
 #include "tile.cuh"
 
 namespace segacil::cuda {
@@ -8,18 +9,13 @@ struct Downdate {
   double* inverse;
   Index width;
 
-  template <class Tile>
-  SEGACIL_DEVICE void operator()(Tile& tile) const {
-    const auto in_triangle = [&](auto visit) {
-      tile.for_each([&](Index i, Index j, double& sum) {
-        if (i < width && j <= i) visit(i, j, sum);
-      });
-    };
-    // All the loads first: a store between them would make each wait for the one before.
-    in_triangle([&](Index i, Index j, double& sum) { sum = inverse[i * width + j] - sum; });
-    in_triangle([&](Index i, Index j, double sum) {
-      inverse[i * width + j] = sum;
-      inverse[j * width + i] = sum;
+  template <class Tile, class Sum>
+  SEGACIL_DEVICE void operator()(Tile& tile, Sum sum) const {
+    sum();
+    update_triangle(tile, inverse, inverse, width,
+                    [](double old, double& value) { return value = old - value; });
+    tile.for_each([&](Index i, Index j, double value) {
+      if (i < width && j < i) inverse[j * width + i] = value;
     });
   }
 };

@@ -20,33 +20,42 @@ struct Expand {
   const float* scales;
   Operand out;
 
-  template <class Tile>
-  SEGACIL_DEVICE void operator()(Tile& z) const {
+  template <class Tile, class Sum>
+  SEGACIL_DEVICE void operator()(Tile& z, Sum sum) const {
     using T = typename Tile::Value;
-    constexpr int kLength = Chunk<T>::kLength;
-    constexpr bool kScaled = std::is_integral_v<T>;
-    struct alignas(kChunkBytes) Scales {
-      float values[kLength];
-    };
+    constexpr int kLength = Chunk<T>::kLength, kSlices = Tile::kOwnColumns / kLength;
+    constexpr bool kByRow = std::is_integral_v<T> && kFeatures == Side::kLeft;
+    constexpr bool kByColumn = std::is_integral_v<T> && kFeatures == Side::kRight;
     const Index first_slice = (z.task.column + Tile::warp_column()) / kSliceLength<T>;
+
+    // The scales arrive during the products. Of a chunk's 16, each of the 8 quads holds two.
+    float of_rows[Tile::kOwnRows] = {}, of_columns[kSlices][2] = {};
     SEGACIL_UNROLL
-    for (int n = 0; n < Tile::kOwnColumns / kLength; ++n) {
-      const Index slice = first_slice + n;
-      if (slice >= out.slices) break;
-      Scales across = {};
-      if (kScaled && kFeatures == Side::kRight) {
-        across = reinterpret_cast<const Scales*>(scales)[slice * kChunks + quad_lane()];
+    for (int i = 0; i < Tile::kOwnRows; ++i) {
+      if (kByRow && z.row(i) < out.rows) of_rows[i] = scales[z.row(i)];
+    }
+    SEGACIL_UNROLL
+    for (int n = 0; n < 2 * kSlices; ++n) {
+      const Index slice = first_slice + n / 2, chunk = slice * kChunks + quad_lane();
+      if (kByColumn && slice < out.slices)
+        of_columns[n / 2][n % 2] = scales[chunk * kLength + 2 * quad() + n % 2];
+    }
+    sum();
+
+    SEGACIL_UNROLL
+    for (int n = 0; n < kSlices; ++n) {
+      float across[kLength] = {};
+      SEGACIL_UNROLL
+      for (int k = 0; k < kLength; ++k) {
+        if (kByColumn) across[k] = ptx::shuffle(of_columns[n][k % 2], k / 2 * 4 + quad_lane());
       }
       SEGACIL_UNROLL
       for (int i = 0; i < Tile::kOwnRows; ++i) {
-        if (z.row(i) >= out.rows) continue;
-        const float down = kScaled && kFeatures == Side::kLeft ? scales[z.row(i)] : 0;
-        const auto level = [&](int k) {
-          return activate(z(i, n * kLength + k),
-                          kFeatures == Side::kLeft ? down : across.values[k]);
-        };
-        *reinterpret_cast<Chunk<T>*>(chunk_at(out, z.row(i), slice, quad_lane())) =
-            Chunk<T>::of(level);
+        const auto chunk = Chunk<T>::of([&](int k) {
+          return activate(z(i, n * kLength + k), kByRow ? of_rows[i] : across[k]);
+        });
+        if (z.row(i) >= out.rows || first_slice + n >= out.slices) continue;
+        *reinterpret_cast<Chunk<T>*>(chunk_at(out, z.row(i), first_slice + n, quad_lane())) = chunk;
       }
     }
   }
@@ -60,8 +69,9 @@ void expand(const Queue& queue, const Operand& left, const Operand& right, Side 
   if constexpr (std::is_integral_v<T>) {
     using Elsewhere = Tile<T, 128, 128, 64, 64, 3>;
     if (features == Side::kLeft)
-      return multiply_bytes<Elsewhere, Rectangle>(queue, left, right, by_row);
-    multiply_bytes<Elsewhere, Rectangle>(queue, left, right, Expand<Side::kRight>{scales, out});
+      return multiply_bytes<HopperTile<8>, Elsewhere, Rectangle>(queue, left, right, by_row);
+    multiply_bytes<HopperTile<8>, Elsewhere, Rectangle>(queue, left, right,
+                                                        Expand<Side::kRight>{scales, out});
   } else {  // which has no scales
     multiply<Tile<T, 64, 64, 32, 32, 6>, Rectangle>(queue, left, right, by_row);
   }

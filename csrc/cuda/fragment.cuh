@@ -1,12 +1,14 @@
 // From shared memory into the tensor cores: all that differs between int8 and float64.
 //
-// A stage holds one slice of each row: four chunks of 16 bytes, so two rows span the 32 banks.
-// An instruction takes a step of two chunks from 16 rows. Rows keep their chunks in these orders:
+// A stage holds one slice of each row, as a panel does: four chunks of 16 bytes, so two rows span
+// the 32 banks. Rows keep their chunks in these orders:
 //
-//   rows 0, 1:  0 1 2 3      rows 2, 3:  2 3 0 1      rows 4, 5:  1 0 3 2      rows 6, 7:  3 2 1 0
+//   rows 0, 1:  0 1 2 3      rows 2, 3:  1 0 3 2      rows 4, 5:  2 3 0 1      rows 6, 7:  3 2 1 0
 //
-// Then one chunk of eight rows (a phase of ldmatrix), two chunks of four rows (half a warp of
-// float64 loads) and four chunks of two rows (a phase of cp.async) each meet every bank once.
+// An instruction takes a step of two chunks from 16 rows: neighbours in int8, and in float64 the
+// even or the odd ones. Then one chunk of eight rows (a phase of ldmatrix), two chunks of four rows
+// (half a warp of float64 loads) and four chunks of two rows (a phase of cp.async) each meet every
+// bank once.
 #pragma once
 
 #include "layout.cuh"
@@ -14,7 +16,7 @@
 namespace segacil::cuda {
 
 SEGACIL_DEVICE int swizzled(int row, int chunk) {
-  return row * kSliceBytes + (chunk ^ ((row & 2) | (row >> 2 & 1))) * kChunkBytes;
+  return row * kSliceBytes + swizzle(row, chunk) * kChunkBytes;
 }
 
 // One step of 16 rows, spread over a warp. On the left it is the A of one instruction; on the
@@ -45,7 +47,7 @@ struct Fragment<double> {
   double values[2];
 
   SEGACIL_DEVICE static int left_offset(int step) {
-    return swizzled(quad(), 2 * step + quad_lane() / 2) + quad_lane() % 2 * int(sizeof(double));
+    return swizzled(quad(), step + quad_lane() / 2 * 2) + quad_lane() % 2 * int(sizeof(double));
   }
   SEGACIL_DEVICE static int right_offset(int step) { return left_offset(step); }
   SEGACIL_DEVICE void load(const char* shared) {

@@ -11,10 +11,11 @@
 namespace segacil::cuda {
 
 // The sums of rows past an operand's end mean nothing.
+template <int kStages>
 class HopperTile : public Sums<std::int8_t, 128, 256, 16, 256> {
  public:
   static constexpr int kThreads = 32 * (kWarps + 1);
-  static constexpr int kStages = 8, kStageBytes = (kRows + kColumns) * kSliceBytes;
+  static constexpr int kStageBytes = (kRows + kColumns) * kSliceBytes;
   static constexpr int kSharedBytes = kStages * (kStageBytes + 2 * sizeof(ptx::Barrier));
 
   static int blocks(const Queue& queue, const Operand& left, const Operand& right, int tiles) {
@@ -27,14 +28,14 @@ class HopperTile : public Sums<std::int8_t, 128, 256, 16, 256> {
   SEGACIL_DEVICE static void run(const Product& product, int block, char* shared) {
     if constexpr (SEGACIL_HOPPER) {
       Ring ring(shared);
-      const int own = ptx::uniform(warp());
+      const int own = ptx::shuffle(warp(), 0);  // tells the compiler that the lanes agree
       SEGACIL_NO_UNROLL
       for (int number = block; number < product.tiles; number += product.blocks) {
         if (own == kWarps) {
           feed(ring, product.left, product.right, product.order.task(number));
         } else {
-          HopperTile tile(ring, own / 4 * 64, product.order.task(number));
-          product.finish(tile);
+          HopperTile tile{{product.order.task(number)}};
+          product.job(tile, [&] { tile.sum(ring, own / 4 * 64); });
         }
       }
     }
@@ -85,7 +86,7 @@ class HopperTile : public Sums<std::int8_t, 128, 256, 16, 256> {
   // A slice's products run on while the next slice's are started, so its stage is given back late.
   // There is at least one slice: a way around the loop would make the compiler wait for each
   // product.
-  SEGACIL_DEVICE HopperTile(Ring& ring, int first_row, const Task& task) : Sums{task} {
+  SEGACIL_DEVICE void sum(Ring& ring, int first_row) {
     int previous = -1, slices = task.slices;
     const auto give_back = [&] {
       if (previous >= 0 && lane() == 0) ring.emptied(previous).arrive();
@@ -111,9 +112,9 @@ class HopperTile : public Sums<std::int8_t, 128, 256, 16, 256> {
 };
 
 // `multiply` for int8, on the loop that suits the device.
-template <class Elsewhere, template <class> class Order, class... Arguments>
+template <class OnHopper, class Elsewhere, template <class> class Order, class... Arguments>
 void multiply_bytes(const Queue& queue, const Arguments&... arguments) {
-  if (queue.hopper) return multiply<HopperTile, Order>(queue, arguments...);
+  if (queue.hopper) return multiply<OnHopper, Order>(queue, arguments...);
   multiply<Elsewhere, Order>(queue, arguments...);
 }
 

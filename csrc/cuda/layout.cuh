@@ -56,9 +56,12 @@ template <int kLanes, class T, class Combine>
 SEGACIL_DEVICE T reduce(T value, Combine combine) {
   SEGACIL_UNROLL
   for (int step = 1; step < kLanes; step *= 2)
-    value = combine(value, ptx::shuffle_xor(value, step));
+    value = combine(value, ptx::shuffle(value, lane() ^ step));
   return value;
 }
+
+// The place of a chunk in its slice of a panel, and also the chunk that is in a place.
+SEGACIL_DEVICE int swizzle(int row, int chunk) { return chunk ^ (row >> 1 & 3); }
 
 SEGACIL_DEVICE Index slice_stride(const Operand& operand) {
   return (operand.is_panel ? operand.rows : 1) * kSliceBytes;
@@ -66,7 +69,7 @@ SEGACIL_DEVICE Index slice_stride(const Operand& operand) {
 
 SEGACIL_DEVICE char* chunk_at(const Operand& operand, Index row, Index slice, int chunk) {
   const Index first = operand.is_panel ? row : row * operand.slices;
-  const int place = operand.is_panel ? chunk ^ (int(row) >> 1 & 3) : chunk;
+  const int place = operand.is_panel ? swizzle(int(row), chunk) : chunk;
   return operand.data + first * kSliceBytes + slice * slice_stride(operand) + place * kChunkBytes;
 }
 

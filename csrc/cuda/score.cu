@@ -67,8 +67,9 @@ struct Score {
   double* scores;
   Index rows, classes;
 
-  template <class Tile>
-  SEGACIL_DEVICE void operator()(Tile& tile) const {
+  template <class Tile, class Sum>
+  SEGACIL_DEVICE void operator()(Tile& tile, Sum sum) const {
+    sum();
     const double place = double(Index{1} << 16 * quad_lane());
     const Index first = (tile.task.column + Tile::warp_column()) / kDigits;
     SEGACIL_UNROLL
@@ -93,9 +94,9 @@ void write_digits(const Queue& queue, const double* weight, Index width, const O
 
 void add_scores(const Queue& queue, const Operand& h, const Operand& digits, const double* steps,
                 double* scores) {
-  const Score finish{steps, scores, h.rows, digits.rows / kDigits};
+  const Score job{steps, scores, h.rows, digits.rows / kDigits};
   using Elsewhere = Tile<std::int8_t, 128, 96, 64, 48, 6>;
-  multiply_bytes<Elsewhere, Rectangle>(queue, h, digits, finish, kMaxInt8Slices);
+  multiply_bytes<HopperTile<8>, Elsewhere, Rectangle>(queue, h, digits, job, kMaxInt8Slices);
 }
 
 }  // namespace segacil::cuda

@@ -43,23 +43,23 @@ struct Sums {
   }
 };
 
-// The kernel for left right^T. `Tile` is its main loop, and `Order` numbers its tiles. Every warp
-// that holds sums then gives them to `finish`, which is all that differs between products.
-template <class Tile, template <class> class Order, class Finish>
+// The kernel for left right^T. `Tile` is its main loop, and `Order` numbers its tiles. All that
+// differs between products is job(tile, sum): it calls sum() once, and then uses the tile's sums.
+template <class Tile, template <class> class Order, class Job>
 struct Multiply : Kernel {
   static constexpr int kThreads = Tile::kThreads, kSharedBytes = Tile::kSharedBytes;
 
   Operand left, right;
   Order<Tile> order;
-  Finish finish;
+  Job job;
   int tiles, blocks;
 
   SEGACIL_DEVICE void run(int block, char* shared) const { Tile::run(*this, block, shared); }
 };
 
 // An order may cut a sum of more than `most_slices` into several tiles.
-template <class Tile, template <class> class Order, class Finish>
-void multiply(const Queue& queue, const Operand& left, const Operand& right, const Finish& finish,
+template <class Tile, template <class> class Order, class Job>
+void multiply(const Queue& queue, const Operand& left, const Operand& right, const Job& job,
               Index most_slices = kMaxBlocks) {
   if (left.slices != right.slices) throw std::invalid_argument("the operands differ in length");
   const Order<Tile> order{left.rows, right.rows, int(left.slices), int(most_slices)};
@@ -67,7 +67,7 @@ void multiply(const Queue& queue, const Operand& left, const Operand& right, con
   if (tiles > kMaxBlocks / 2) throw std::invalid_argument("too many tiles for one launch");
   const int blocks = Tile::blocks(queue, left, right, int(tiles));
   launch(queue, blocks,
-         Multiply<Tile, Order, Finish>{{}, left, right, order, finish, int(tiles), blocks});
+         Multiply<Tile, Order, Job>{{}, left, right, order, job, int(tiles), blocks});
 }
 
 }  // namespace segacil::cuda

@@ -14,7 +14,8 @@ class Feed {
   // Their sums are never stored.
   SEGACIL_DEVICE Feed(const Operand& operand, Index first, int first_slice)
       : stride_(slice_stride(operand)) {
-    const int row = unsigned(ptx::thread()) / kChunks, chunk = unsigned(ptx::thread()) % kChunks;
+    const int row = unsigned(ptx::thread()) / kChunks, place = unsigned(ptx::thread()) % kChunks;
+    const int chunk = operand.is_panel ? swizzle(row, place) : place;  // so that reads are in order
     offset_ = swizzled(row, chunk);
     SEGACIL_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
@@ -55,15 +56,15 @@ class Tile : public Sums<T, kHeight, kWidth, kWarpHeight, kWarpWidth> {
 
   template <class Product>
   SEGACIL_DEVICE static void run(const Product& product, int block, char* shared) {
-    Tile tile(product.left, product.right, product.order.task(block), shared);
-    product.finish(tile);
+    Tile tile{{product.order.task(block)}};
+    product.job(tile, [&] { tile.sum(product.left, product.right, shared); });
   }
 
  private:
   // Copies run kStages - 1 slices ahead of the arithmetic, and fragments one step ahead. The one
   // barrier in each slice says both that the next stage is full and that this one may be refilled.
-  SEGACIL_DEVICE Tile(const Operand& left, const Operand& right, const Task& task, char* shared)
-      : Own{task} {
+  SEGACIL_DEVICE void sum(const Operand& left, const Operand& right, char* shared) {
+    const Task& task = this->task;
     Feed<kHeight, kThreads> left_feed(left, task.row, task.first_slice);
     Feed<kWidth, kThreads> right_feed(right, task.column, task.first_slice);
     const int slices = task.slices;

@@ -19,7 +19,7 @@ from segacil_ext.ops.blocks import spans
 from segacil_ext.ops.devices import has_bfloat16
 
 # Rows at a time. A CPU expands few enough to stay in its caches, and adds many to spare G.
-_EXPANDED_ON_CPU, _ADDED_ON_CPU, _ADDED_ON_GPU = 512, 8712, 2**15
+_EXPANDED_ON_CPU, _ADDED_ON_CPU, _ADDED_ON_GPU = 512, 8712, 2**16
 
 
 class Matmuls:
@@ -41,12 +41,16 @@ class Matmuls:
         self.matrix, self.tf32 = matrix.to(device, dtype), tf32
         self.band = min(width, max(256, width // 256 * 32)) if banded else width
         self.sum_dtype = torch.promote_types(dtype, torch.float32)
+        self._no_bias = self.matrix.new_zeros(width)
 
     def zeros(self) -> Tensor:
         return self.matrix.new_zeros((self.matrix.shape[1],) * 2, dtype=self.sum_dtype)
 
     def expand(self, x: Tensor) -> Tensor:
-        return (x.to(self.matrix.dtype) @ self.matrix).relu_()
+        x = x.to(self.matrix.dtype)
+        if x.is_cuda:  # cuBLASLt applies the ReLU as it stores
+            return torch._addmm_activation(self._no_bias, x, self.matrix)
+        return (x @ self.matrix).relu_()
 
     def fit(self, x: Tensor, gram: Tensor) -> None:
         with _tf32(self.tf32):

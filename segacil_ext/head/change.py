@@ -61,11 +61,11 @@ class Change:
         return {"gram": triangle.pack(self._gram()), "cross": self.cross, "counts": self.counts}
 
     def __add__(self, other: "Change") -> "Change":
-        other, classes = other.to(self.cross.device), max(len(self.counts), len(other.counts))
+        other = other.to(self.cross.device)
         return Change(
             self.grams + other.grams,
-            widen(self.cross, classes) + widen(other.cross, classes),
-            widen(self.counts, classes) + widen(other.counts, classes),
+            _added(self.cross, other.cross),
+            _added(self.counts, other.counts),
             self.removes or other.removes,
             self.owns_first if self.grams else other.owns_first,
         )
@@ -122,3 +122,10 @@ class Change:
         if not terms:
             return triangle.zeros(len(self.cross), self.cross.dtype, self.cross.device)
         return triangle.total(terms, in_place=self.owns_first)
+
+
+def _added(first: Tensor, second: Tensor) -> Tensor:
+    """The classes that one of them lacks are zero."""
+    classes = max(first.shape[-1], second.shape[-1])
+    first, second = (t if t.shape[-1] == classes else widen(t, classes) for t in (first, second))
+    return first + second

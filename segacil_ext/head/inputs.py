@@ -39,8 +39,7 @@ def check_features(features: object, projection: Tensor, constant: float = 0) ->
             f"the feature size is {shape[1]} (shape {shape}), but the head has in_features={size}"
         )
     if features.numel():
-        # Both reductions pass a NaN on, and neither needs a copy of the features.
-        largest = float(torch.maximum(features.amax(), -features.amin()))
+        largest = float(_largest(features))
         if not math.isfinite(largest):
             raise ValueError(
                 f"features contain {'NaN' if math.isnan(largest) else 'infinite'} values"
@@ -128,6 +127,14 @@ def centres(masks: Tensor, grid: Sequence[int]) -> tuple[Tensor, Tensor]:
         for ramp in (rows[:, None], columns[None])
     )
     return down, across
+
+
+def _largest(features: Tensor) -> Tensor:
+    """Either way passes a NaN on, and copies nothing. The norm is one pass, but slow on a CPU."""
+    if features.is_cpu:
+        return torch.maximum(features.amax(), -features.amin())
+    norm: Tensor = torch.linalg.vector_norm(features, math.inf)
+    return norm
 
 
 def _dense(name: str, value: object) -> Tensor:

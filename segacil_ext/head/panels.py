@@ -1,6 +1,6 @@
 """Gathers rows from batches of any size into full panels, and adds those up as a `Change`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -119,7 +119,7 @@ class Panels:
         return Change(((gram, 1),), *rest), None if gram is zeros else zeros
 
 
-def _joined(parts: Sequence[Tensor]) -> Tensor:
+def _joined(parts: tuple[Tensor, ...]) -> Tensor:
     if len(parts) == 1:
         return parts[0]
     with torch.autocast(parts[0].device.type, enabled=False):

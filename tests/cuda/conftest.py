@@ -4,11 +4,12 @@ SEGACIL_TEST_TARGET=runner or gpu picks one, and then a missing GPU is a failure
 """
 
 import os
+from unittest import mock
 
 import pytest
 import torch
 
-from segacil_ext.ops import devices, library
+from segacil_ext.ops import devices, library, trial
 from segacil_ext.ops.cuda import Kernels
 from tests.cuda import toolchain
 from tests.cuda.targets import RunnerKernels, load_runner
@@ -25,12 +26,16 @@ def runner():
 
 @pytest.fixture
 def gpu():
-    """A GPU that runs the kernels. On one that has fallen back, a test would prove nothing."""
+    """A GPU that runs the kernels. On one that has fallen back, a test would prove nothing.
+
+    The large trial has a test of its own: compute-sanitizer would take minutes over it.
+    """
     if CHOSEN == "runner" or (CHOSEN is None and not torch.cuda.is_available()):
         pytest.skip("needs a GPU")
     assert torch.cuda.is_available(), "torch finds no GPU"
     device = torch.device("cuda", torch.cuda.current_device())
-    assert isinstance(devices.backend(device), Kernels), devices.describe_devices()
+    with mock.patch.object(trial, "LARGE", trial.SMALL):
+        assert isinstance(devices.backend(device), Kernels), devices.describe_devices()
     return device
 
 

@@ -1,11 +1,10 @@
 """Reads what nvcc made of the kernels. As a script, prints their registers."""
 
 import re
+from functools import cache
 
 from segacil_ext.ops import devices
-from tests.cuda.toolchain import cuobjdump, require
-
-_TYPES = {"a": "int8", "d": "float64"}
+from tests.cuda.toolchain import cuobjdump, require, run
 
 
 def binary():
@@ -13,12 +12,18 @@ def binary():
     return devices._module().__file__
 
 
+@cache
 def readable(symbol):
-    """Gram<int8> for the instance of `runtime::run` that holds it."""
-    found = re.search(r"runINS0_\d+((?:[A-Z][a-z]{2,})+)(?:I(a|d|Li(\d+)E)E)?", symbol)
-    if not found:
+    """A name such as "Gram int8 128x256", for the instance of `runtime::run` that holds it."""
+    name = run("c++filt", symbol).strip().replace("segacil::cuda::", "")
+    if not (kernel := re.search(r"run<(.*)>\(", name)):
         return symbol
-    return f"{found[1]}<{found[3] or _TYPES[found[2]]}>" if found[2] else found[1]
+    precision = "float64" if "<double" in name else "int8"
+    if not (product := re.match(r"Multiply<(\w+)<(.*?)>, \w+, (\w+)(<\(Side\)1)?", kernel[1])):
+        return f"{kernel[1].partition('<')[0]} {precision}"
+    loop, sizes, job, transposed = product.groups()
+    tile = "Hopper" if loop == "HopperTile" else "x".join(sizes.split(", ")[1:3])
+    return f"{job}{' transposed' * bool(transposed)} {precision} {tile}"
 
 
 def resources(path):
@@ -43,6 +48,6 @@ def instructions(path, architecture):
 if __name__ == "__main__":
     table = resources(binary())
     columns = list(dict.fromkeys(architecture for architecture, _ in table))
-    print(f"{'registers':<22}" + "".join(f"{name:>8}" for name in columns))
+    print(f"{'registers':<32}" + "".join(f"{name:>8}" for name in columns))
     for kernel in sorted({kernel for _, kernel in table}):
-        print(f"{kernel:<22}" + "".join(f"{table[name, kernel]['REG']:>8}" for name in columns))
+        print(f"{kernel:<32}" + "".join(f"{table[name, kernel]['REG']:>8}" for name in columns))

@@ -89,7 +89,7 @@ def test_kernels_that_pass_are_used_in_silence_and_tried_once(machine):
     [
         ("accumulate", 3, "int8 Gram matrix"),
         ("accumulate", 4, "int8 cross-correlation"),
-        ("add_product", 2, "float64 scores"),
+        ("add_product", 2, "Woodbury product"),
         ("downdate", 1, "Woodbury downdate"),
     ],
 )

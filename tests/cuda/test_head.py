@@ -86,7 +86,13 @@ def test_a_file_moves_between_devices_and_scores_the_same_bits(device, on_the_cp
 
 @pytest.mark.parametrize(
     ("feature", "label", "message"),
-    [(math.nan, 0, "NaN"), (math.inf, 0, "infinite"), (0, -2, "negative"), (0, 5000, "limit")],
+    [
+        (math.nan, 0, "NaN"),
+        (-math.inf, 0, "infinite"),
+        (math.inf, 0, "infinite"),
+        (0, -2, "negative"),
+        (0, 5000, "limit"),
+    ],
 )
 def test_bad_input_gives_the_cpus_error(device, method, feature, label, message):
     head, _ = on(device, [rows(20)])

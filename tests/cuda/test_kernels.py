@@ -195,7 +195,7 @@ def test_a_label_out_of_range_is_refused_and_is_never_an_address(device, kernels
     assert cross.tolist() == [[0, 127, 0]] * 5
 
 
-def test_the_trial_of_first_use_passes(device, kernels, monkeypatch):
+def test_the_small_and_large_trials_of_first_use_pass(device, kernels, loop, monkeypatch):
     if device.type == "cpu":  # the runner would take minutes
         monkeypatch.setattr(trial, "LARGE", trial.LARGE._replace(rows=40, features=9, width=20))
     assert trial.first_mismatch(kernels, device) is None

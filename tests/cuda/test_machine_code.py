@@ -10,20 +10,24 @@ from tests.cuda import machine_code, toolchain
 
 # LDGSTS is cp.async, and LDSM is ldmatrix.
 INT8, FLOAT64 = {"LDGSTS", "LDSM", "IMMA"}, {"LDGSTS", "DMMA"}
+ON_HOPPER = [f"{job} int8 Hopper" for job in ("Expand", "Expand transposed", "Gram", "Score")]
 KERNELS = {
-    "Prepare<int8>": set(),
-    "Prepare<float64>": set(),
-    "Expand<int8>": INT8,
-    "Expand<float64>": FLOAT64,
-    "ExpandPanel<int8>": INT8,
-    "ExpandPanel<float64>": FLOAT64,
-    "Gram<int8>": INT8,
-    "Gram<float64>": FLOAT64,
-    "HopperGram": set(),
-    "Score<8>": INT8,
-    "Product<16>": FLOAT64,
-    "Product<64>": FLOAT64,
-    "Downdate": FLOAT64,
+    "Prepare int8": set(),
+    "Prepare float64": set(),
+    "Transpose int8": set(),
+    "Transpose float64": set(),
+    "Digits int8": set(),
+    "Expand int8 128x128": INT8,
+    "Expand transposed int8 128x128": INT8,
+    "Gram int8 128x256": INT8,
+    "Product int8 128x32": INT8,
+    "Score int8 128x96": INT8,
+    "Expand float64 64x64": FLOAT64,
+    "Gram float64 128x128": FLOAT64,
+    "Product float64 64x16": FLOAT64,
+    "Product float64 64x64": FLOAT64,
+    "Downdate float64 64x64": FLOAT64,
+    **{name: set() for name in ON_HOPPER},  # which are empty elsewhere
 }
 
 
@@ -72,11 +76,12 @@ def test_hoppers_products_overlap(architectures):
     """Where the compiler cannot follow the sums, it waits for each product, and only warns."""
     if "sm_90a" not in architectures:
         pytest.skip("SEGACIL_CUDA_ARCHS has left sm_90a out")
-    listing = machine_code.instructions(machine_code.binary(), "sm_90a")["HopperGram"]
-    assert any(line.startswith("UBLKCP") for line in listing)
-    steps = [line for line in listing if line.startswith(("IGMMA", "WARPGROUP.DEPBAR"))]
-    shown = ["product" if line.startswith("IGMMA") else line.split()[-1] for line in steps]
-    assert shown == ["product", "product", "0x1", "0x0"]
+    listing = machine_code.instructions(machine_code.binary(), "sm_90a")
+    for kernel in ON_HOPPER:
+        assert any(line.startswith("UBLKCP") for line in listing[kernel])
+        steps = [line for line in listing[kernel] if line.startswith(("IGMMA", "WARPGROUP.DEPBAR"))]
+        shown = ["product" if line.startswith("IGMMA") else line.split()[-1] for line in steps]
+        assert shown == ["product", "product", "0x1", "0x0"], kernel
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])

@@ -17,17 +17,40 @@ SEGACIL_DEVICE int thread() { return threadIdx.x; }
 SEGACIL_DEVICE void sync_block() { __syncthreads(); }
 
 template <class T>
-SEGACIL_DEVICE T shuffle_xor(T value, int lanes) {
-  return __shfl_xor_sync(0xFFFFFFFF, value, lanes);
+SEGACIL_DEVICE T shuffle(T value, int from_lane) {
+  return __shfl_sync(0xFFFFFFFF, value, from_lane);
 }
-
-// The same in every lane, and known to be so: the compiler then keeps it in a uniform register.
-SEGACIL_DEVICE int uniform(int value) { return __shfl_sync(0xFFFFFFFF, value, 0); }
 
 // The old value is discarded, so no later instruction depends on the round trip to L2.
 SEGACIL_DEVICE void atomic_add(double* sum, double value) { atomicAdd(sum, value); }
 SEGACIL_DEVICE void atomic_add(std::int64_t* sum, std::int32_t value) {
   atomicAdd(reinterpret_cast<unsigned long long*>(sum), static_cast<long long>(value));
+}
+
+// Two 64-bit values of global memory, aligned to 16 bytes. The compiler would split a plain copy.
+SEGACIL_DEVICE void load_pair(std::int64_t (&pair)[2], const std::int64_t* place) {
+  asm volatile("ld.global.v2.s64 {%0, %1}, [%2];"
+               : "=l"(pair[0]), "=l"(pair[1])
+               : "l"(place)
+               : "memory");
+}
+SEGACIL_DEVICE void load_pair(double (&pair)[2], const double* place) {
+  asm volatile("ld.global.v2.f64 {%0, %1}, [%2];"
+               : "=d"(pair[0]), "=d"(pair[1])
+               : "l"(place)
+               : "memory");
+}
+SEGACIL_DEVICE void store_pair(std::int64_t* place, const std::int64_t (&pair)[2]) {
+  asm volatile("st.global.v2.s64 [%0], {%1, %2};"
+               :
+               : "l"(place), "l"(pair[0]), "l"(pair[1])
+               : "memory");
+}
+SEGACIL_DEVICE void store_pair(double* place, const double (&pair)[2]) {
+  asm volatile("st.global.v2.f64 [%0], {%1, %2};"
+               :
+               : "l"(place), "d"(pair[0]), "d"(pair[1])
+               : "memory");
 }
 
 // The low bytes of four words.

@@ -41,23 +41,34 @@ inline void sync_block() { simt::barrier(); }
 template <class T>
 struct Shuffle {
   T given, taken;
-  int mask;
+  int from;
   static void perform(Shuffle** lanes) {
-    for (int i = 0; i < simt::kLanes; ++i) lanes[i]->taken = lanes[i ^ lanes[i]->mask]->given;
+    for (int i = 0; i < simt::kLanes; ++i) lanes[i]->taken = lanes[lanes[i]->from]->given;
   }
 };
 
 template <class T>
-T shuffle_xor(T value, int lanes) {
-  Shuffle<T> own{value, {}, lanes};
+T shuffle(T value, int from_lane) {
+  Shuffle<T> own{value, {}, from_lane};
   as_warp(own);
   return own.taken;
 }
 
-inline int uniform(int value) { return value; }
-
 inline void atomic_add(double* sum, double value) { *sum += value; }
 inline void atomic_add(std::int64_t* sum, std::int32_t value) { *sum += value; }
+
+inline void copy_pair(void* to, const void* from, const void* global) {
+  simt::require(reinterpret_cast<std::uintptr_t>(global) % 16 == 0, "a misaligned pair");
+  std::memcpy(to, from, 16);
+}
+template <class T>
+void load_pair(T (&pair)[2], const T* place) {
+  copy_pair(pair, place, place);
+}
+template <class T>
+void store_pair(T* place, const T (&pair)[2]) {
+  copy_pair(place, pair, place);
+}
 
 inline std::uint32_t pack(std::uint32_t a, std::uint32_t b, std::uint32_t c, std::uint32_t d) {
   return (a & 0xFF) | (b & 0xFF) << 8 | (c & 0xFF) << 16 | d << 24;
