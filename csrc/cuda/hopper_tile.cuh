@@ -19,8 +19,7 @@ class HopperTile : public Sums<std::int8_t, 128, 256, 16, 256> {
   static constexpr int kSharedBytes = kStages * (kStageBytes + 2 * sizeof(ptx::Barrier));
 
   static int blocks(const Queue& queue, const Operand& left, const Operand& right, int tiles) {
-    if (!left.is_panel || !right.is_panel)
-      throw std::invalid_argument("the operands must be panels");
+    if (!left.is_panel || !right.is_panel) throw std::invalid_argument("expected two panels");
     return lesser(tiles, queue.multiprocessors);
   }
 

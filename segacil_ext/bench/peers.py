@@ -48,7 +48,7 @@ class Matmuls:
 
     def expand(self, x: Tensor) -> Tensor:
         x = x.to(self.matrix.dtype)
-        if x.is_cuda:  # cuBLASLt applies the ReLU as it stores
+        if x.is_cuda and x.dtype != torch.float64:  # cuBLASLt applies the ReLU as it stores
             return torch._addmm_activation(self._no_bias, x, self.matrix)
         return (x @ self.matrix).relu_()
 

@@ -22,7 +22,7 @@ FAULTS = {
     "no diagonal": ("symmetric.cuh", "tile.column(0)) + 1", "tile.column(0))"),
     "a pair at an odd address": ("symmetric.cuh", "width % 2 == 0 && ", ""),
     "tiles lost after the first band": ("order.cuh", "band * kAcross);", "0);"),
-    "ties rounded away from zero": ("prepare.cu", "rint(x[i]", "round(x[i]"),
+    "ties rounded away from zero": ("prepare.cu", "t(rint(x", "t(round(x"),
     "digits in the wrong places": ("score.cu", "16 * quad_lane()", "8 * quad_lane()"),
     "no barrier among a class's digits": ("score.cu", "ptx::sync_block();", ""),
     "a right operand in its plain order": ("layout.cuh", "side == Side::kLeft ||", "true ||"),
