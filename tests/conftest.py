@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from segacil_ext.data.shapes import draw_shapes
+from segacil_ext.experiment.shapes import draw_shapes
 from tests.hub import publish_dinov2
 
 settings.register_profile(

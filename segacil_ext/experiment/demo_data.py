@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from segacil_ext.data.shapes import draw_shapes
+from segacil_ext.experiment.shapes import draw_shapes
 from segacil_ext.outputs.folder import OutputFolder
 from segacil_ext.raster.images import visible_files
 

@@ -1,1 +1,0 @@
-"""A data set that is drawn, for the demo and the tests."""
