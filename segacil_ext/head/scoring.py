@@ -40,8 +40,9 @@ def ridge_scores(
 ) -> Tensor:
     """From checked features."""
     require_classes(counts)
+    factors = balance_factors(counts, balance)  # first, or it would wait for a GPU's scores
     scores = ops.score(inputs.as_rows(features).to(projection.device), projection, weight)
-    return shaped_scores(scores.mul_(balance_factors(counts, balance)), counts, features)
+    return shaped_scores(scores.mul_(factors), counts, features)
 
 
 def balanced_staircase(head: Head, weight: Tensor, balance: float) -> tuple[Tensor, Tensor] | None:
