@@ -6,12 +6,11 @@ from pathlib import Path
 
 from segacil_ext.labels.class_lists import find_class_list
 from segacil_ext.labels.classes import name_key
-from segacil_ext.labels.dataset import Dataset
 from segacil_ext.labels.findings import Findings
+from segacil_ext.labels.layouts.pairing import Pairs
 from segacil_ext.labels.layouts.plain import read_pairs
 from segacil_ext.labels.listing import Listing, numbered
 from segacil_ext.labels.text import read_lines
-from segacil_ext.settings import MaskSettings
 
 _ROW = r"(\d+)\s+[\d.]+\s+\d+\s+\d+\s+([^\t]+)"
 
@@ -20,10 +19,10 @@ def recognises(path: Path) -> bool:
     return any((_root(path) / "annotations" / name).is_dir() for name in ("training", "validation"))
 
 
-def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> Dataset:
+def read(path: Path, split: str, findings: Findings) -> Pairs:
     root = _root(path)
     classes = find_class_list(root, findings) or _object_info(root / "objectInfo150.txt")
-    return read_pairs(root, "annotations", classes, split, findings, settings)
+    return read_pairs(root, "annotations", classes, split, findings)
 
 
 def _root(path: Path) -> Path:

@@ -3,14 +3,11 @@
 from pathlib import Path
 
 from segacil_ext.labels.classes import IGNORE_NAME
-from segacil_ext.labels.dataset import Dataset
 from segacil_ext.labels.findings import Findings
-from segacil_ext.labels.layouts.pairing import index, only
+from segacil_ext.labels.layouts.pairing import Pairs, index, only
 from segacil_ext.labels.layouts.splits import choose_split
 from segacil_ext.labels.listing import Line, from_lines, numbered
-from segacil_ext.labels.masks import read_masks
 from segacil_ext.raster.images import is_image
-from segacil_ext.settings import MaskSettings
 
 _IMAGES, _MASKS = "leftImg8bit", "gtFine"
 
@@ -27,7 +24,7 @@ def recognises(path: Path) -> bool:
     return (path / _IMAGES).is_dir() and (path / _MASKS).is_dir()
 
 
-def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> Dataset:
+def read(path: Path, split: str, findings: Findings) -> Pairs:
     images, own_split = choose_split(path / _IMAGES, split)
     masks = path / _MASKS / images.name if own_split else path / _MASKS
     labels, pairs = index(masks), []
@@ -41,5 +38,4 @@ def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> 
             if (own := f"{stem.removesuffix(_IMAGES)}{_MASKS}_{ending}") not in labels:
                 raise ValueError(f"the mask of {paths[0]} is missing; add {masks / own}.png")
             pairs.append((only(paths), only(labels[own])))
-    classes, samples = read_masks(pairs, classes, settings, findings)
-    return Dataset(classes, samples, f"{len(samples)} images with masks in {masks}", own_split)
+    return Pairs(classes, pairs, f"with masks in {masks}", own_split)

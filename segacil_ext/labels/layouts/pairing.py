@@ -5,8 +5,10 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from segacil_ext.labels.findings import Findings, UnlabelledError
+from segacil_ext.labels.listing import Listing
 from segacil_ext.raster.images import SUFFIXES, is_image, is_picture, visible_files
 
 # What tools add to an image's stem, to name its mask.
@@ -16,6 +18,15 @@ _MASK_ENDING = re.compile(
 _LISTED_FILE = re.compile(rf"(.+?)({'|'.join(map(re.escape, sorted(SUFFIXES)))})(?:[\s,;]|$)", re.I)
 
 Index = dict[str, list[Path]]
+
+
+class Pairs(NamedTuple):
+    """What a layout of mask files finds. `masks.py` makes a `Dataset` of it."""
+
+    classes: Listing
+    files: Iterable[tuple[Path, Path]]  # each image, and its mask
+    where: str  # for messages, after "12 images"
+    split: str | None
 
 
 def index(folder: Path, wanted: Callable[[Path], bool] = is_picture) -> Index:

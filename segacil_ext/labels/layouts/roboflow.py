@@ -3,13 +3,10 @@
 from pathlib import Path
 
 from segacil_ext.labels.class_lists import find_class_list
-from segacil_ext.labels.dataset import Dataset
 from segacil_ext.labels.findings import Findings, UnlabelledError
-from segacil_ext.labels.layouts.pairing import index, only
+from segacil_ext.labels.layouts.pairing import Pairs, index, only
 from segacil_ext.labels.layouts.splits import choose_split, split_folders
-from segacil_ext.labels.masks import read_masks
 from segacil_ext.raster.images import is_image, is_picture
-from segacil_ext.settings import MaskSettings
 
 _LIST, _ENDING = "_classes.csv", "_mask"
 
@@ -22,7 +19,7 @@ def _is_image_or_mask(path: Path) -> bool:
     return is_picture(path) if path.stem.endswith(_ENDING) else is_image(path)
 
 
-def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> Dataset:
+def read(path: Path, split: str, findings: Findings) -> Pairs:
     folder, own_split = choose_split(path, split)
     if (classes := find_class_list(folder, findings)) is None:
         raise FileNotFoundError(f"{folder / _LIST} is missing; export the split again")
@@ -35,5 +32,4 @@ def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> 
                 raise UnlabelledError(f"the mask of {paths[0]} is missing; add {stem}{_ENDING}.png")
             elif stem.removesuffix(_ENDING) not in pictures:
                 findings.warnings.append(f"{paths[0]} has no image, and is left out")
-    classes, samples = read_masks(pairs, classes, settings, findings)
-    return Dataset(classes, samples, f"{len(samples)} images with masks in {folder}", own_split)
+    return Pairs(classes, pairs, f"with masks in {folder}", own_split)

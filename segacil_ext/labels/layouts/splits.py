@@ -18,9 +18,8 @@ def split_names(split: str) -> tuple[str, ...]:
 
 def subfolder(folder: Path, *names: str) -> Path | None:
     """The first of these that `folder` has, in any case."""
-    found = (
-        {p.name.casefold(): p for p in folder.iterdir() if p.is_dir()} if folder.is_dir() else {}
-    )
+    entries = folder.iterdir() if folder.is_dir() else ()
+    found = {path.name.casefold(): path for path in entries if path.is_dir()}
     return next((found[name.casefold()] for name in names if name.casefold() in found), None)
 
 

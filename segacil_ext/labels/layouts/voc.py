@@ -6,14 +6,12 @@ from pathlib import Path
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import real_path
 from segacil_ext.labels.class_lists import find_class_list
-from segacil_ext.labels.dataset import Dataset, NoSuchSplitError
+from segacil_ext.labels.dataset import NoSuchSplitError
 from segacil_ext.labels.findings import Findings
-from segacil_ext.labels.layouts.pairing import index, listed_stem, pair
+from segacil_ext.labels.layouts.pairing import Pairs, index, listed_stem, pair
 from segacil_ext.labels.layouts.splits import split_names, subfolder
 from segacil_ext.labels.listing import numbered
-from segacil_ext.labels.masks import read_masks
 from segacil_ext.labels.text import read_lines
-from segacil_ext.settings import MaskSettings
 
 CLASS_NAMES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat"),
@@ -35,7 +33,7 @@ def recognises(path: Path) -> bool:
     return find_root(path) is not None
 
 
-def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> Dataset:
+def read(path: Path, split: str, findings: Findings) -> Pairs:
     root = find_root(path) or path
     classes = find_class_list(root, findings)
     if classes is None:
@@ -53,22 +51,17 @@ def read(path: Path, split: str, findings: Findings, settings: MaskSettings) -> 
     # mmsegmentation puts only SBD's own masks among the augmented ones.
     folders = [masks, *[root / _MASKS] * (masks == augmented and (root / _MASKS).is_dir())]
     pairs = pair(root / _IMAGES, folders, findings, stems)
-    classes, samples = read_masks(pairs, classes, settings, findings)
-    return Dataset(classes, samples, f"{len(samples)} images ({source}, {masks.name})", own_split)
+    return Pairs(classes, pairs, f"({source}, {masks.name})", own_split)
 
 
 def download(folder: Path) -> None:
     """Fetches VOC 2012, unless it is there whole: an extraction may have been cut short."""
     from torchvision.datasets import VOCSegmentation
 
-    if (root := find_root(folder)) and all(
-        (root / _LISTS / f"{s}.txt").exists() for s in ("train", "val")
-    ):
-        listed = {
-            stem
-            for split in ("train", "val")
-            for stem in read_lines(root / _LISTS / f"{split}.txt")
-        }
+    root = find_root(folder) or folder
+    lists = [root / _LISTS / name for name in ("train.txt", "val.txt")]
+    if all(path.exists() for path in lists):
+        listed = {stem for path in lists for stem in read_lines(path)}
         if all((root / n).is_dir() and listed <= index(root / n).keys() for n in (_IMAGES, _MASKS)):
             return
     folder = folder.absolute()
@@ -88,10 +81,9 @@ def find_root(path: Path) -> Path | None:
 def _listed_split(root: Path, split: str) -> tuple[list[str] | None, str, str | None]:
     """The stems (None for all), where they came from, and the split that they are."""
     lists = {path.stem.casefold(): path for path in sorted((root / _LISTS).glob("[!.]*.txt"))}
-    if own := next(
-        (lists[n.casefold()] for n in split_names(split) if n.casefold() in lists), None
-    ):
-        return read_lines(own), own.name, split
+    for name in split_names(split):
+        if own := lists.get(name.casefold()):
+            return read_lines(own), own.name, split
     if lists.keys() & {*split_names("train"), *split_names("val")}:
         message = f"{root / _LISTS} has no {split}.txt; choose another split"
         raise about(NoSuchSplitError(message), "split")
