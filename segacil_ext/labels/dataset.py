@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Labels = NDArray[np.uint8]
+Draw = Callable[[int, int], Labels]  # given the image's height and width
 
 
 class NoSuchSplitError(FileNotFoundError):
@@ -28,7 +29,7 @@ class NoSuchSplitError(FileNotFoundError):
 class Sample:
     image: Path
     annotation: Path
-    labels: Callable[[int, int], Labels]  # given the image's height and width
+    labels: Draw
     embedded: Callable[[], bytes] | None = None  # the image, where the annotation holds it
     index: int | None = None  # of its slice, in a stack
     intake: Intake = field(default_factory=Intake)
@@ -63,7 +64,7 @@ class Sample:
 class DrawnOnce:
     """A sample's `labels`, which are drawn again only if their file has changed."""
 
-    def __init__(self, source: Path, draw: Callable[[int, int], Labels]) -> None:
+    def __init__(self, source: Path, draw: Draw) -> None:
         self._source, self._draw = source, draw
         self._kept: Packed | None = None
 

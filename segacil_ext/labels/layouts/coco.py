@@ -13,13 +13,7 @@ from segacil_ext.extras import require
 from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.dataset import Dataset, Labels, Sample
 from segacil_ext.labels.findings import Findings
-from segacil_ext.labels.layouts.documents import (
-    json_files,
-    mentions,
-    points,
-    stated_size,
-    understanding,
-)
+from segacil_ext.labels.layouts.documents import if_it_fits, json_files, points, understanding
 from segacil_ext.labels.layouts.splits import no_such_split, split_names
 from segacil_ext.labels.listing import Listing
 from segacil_ext.labels.text import read_json
@@ -58,7 +52,9 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
             image = _locate(entry["file_name"], source, path)
             if (other := located.setdefault(image, entry["file_name"])) != entry["file_name"]:
                 raise ValueError(f"{other} and {entry['file_name']} would both be {image}")
-            samples.append(Sample(image, source, partial(_draw, source, entry, shapes[key])))
+            draw, size = partial(_draw, shapes[key]), (entry.get("height"), entry.get("width"))
+            labels = if_it_fits(draw, size, f"{source} ({entry['file_name']})")
+            samples.append(Sample(image, source, labels))
     return Dataset(classes, samples, f"{len(samples)} images in {source}", own_split)
 
 
@@ -67,12 +63,8 @@ def _is_crowd(annotation: Any) -> bool:
 
 
 def _documents(path: Path) -> list[Path]:
-    return [
-        file
-        for file in json_files(path)
-        if not file.name.startswith(("captions_", "person_keypoints_"))
-        and mentions(file, "categories")
-    ]
+    others = "captions_", "person_keypoints_"
+    return [file for file in json_files(path, "categories") if not file.name.startswith(others)]
 
 
 def _choose(path: Path, split: str) -> tuple[Path, str | None]:
@@ -105,16 +97,10 @@ def _locate(name: str, source: Path, given: Path) -> Path:
     raise ValueError(f"its image {name} is missing; put it beside the file, or in images/")
 
 
-def _draw(
-    source: Path, entry: Any, shapes: list[tuple[int, Any]], height: int, width: int
-) -> Labels:
-    with understanding(f"{source} ({entry['file_name']})"):
-        size = stated_size((entry.get("height"), entry.get("width")), height, width)
-        if size != (height, width):
-            return np.broadcast_to(np.uint8(0), size)  # for the sample to report
-        labels = np.zeros((height, width), np.uint8)
-        for label, annotation in sorted(shapes, key=lambda shape: not _is_crowd(shape[1])):
-            labels[_region(annotation.get("segmentation"), height, width)] = label
+def _draw(shapes: list[tuple[int, Any]], height: int, width: int) -> Labels:
+    labels = np.zeros((height, width), np.uint8)
+    for label, annotation in sorted(shapes, key=lambda shape: not _is_crowd(shape[1])):
+        labels[_region(annotation.get("segmentation"), height, width)] = label
     return labels
 
 

@@ -1,7 +1,7 @@
 """What the JSON layouts share."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,19 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from segacil_ext.labels.dataset import Draw, Labels
 from segacil_ext.raster.images import visible_files
 
 
-def json_files(path: Path) -> list[Path]:
-    return [
-        p for p in (visible_files(path) if path.is_dir() else [path]) if p.suffix.lower() == ".json"
-    ]
-
-
-def mentions(path: Path, key: str) -> bool:
-    """Whether the file holds this key, without the cost of parsing it."""
-    content = path.read_bytes()
-    return any(f'"{key}"'.encode(codec) in content for codec in ("utf-8", "utf-16-le"))
+def json_files(path: Path, key: str | None = None) -> Iterator[Path]:
+    """All of them, or those that hold `key`, which is found without the cost of parsing them."""
+    for file in visible_files(path) if path.is_dir() else [path]:
+        if file.suffix.lower() == ".json" and (key is None or _mentions(file, key)):
+            yield file
 
 
 @contextmanager
@@ -35,14 +31,17 @@ def understanding(what: object) -> Iterator[None]:
         raise ValueError(f"{what} cannot be read: {error}") from error
 
 
-def stated_size(stated: Iterable[Any], height: int, width: int) -> tuple[int, int]:
-    """The height and width that a document gives, even as text, or else the image's own."""
-    sizes = []
-    for given, own in zip(stated, (height, width), strict=True):
-        if not re.fullmatch(r"\d+(\.0*)?", str(given or own)):
-            raise ValueError(f"an image's size is given as {given!r}; correct it")
-        sizes.append(int(float(given or own)))
-    return sizes[0], sizes[1]
+def if_it_fits(draw: Draw, stated: Sequence[Any], what: object) -> Draw:
+    """`draw`, where the height and width that a document has `stated` are the image's own."""
+
+    def labels(height: int, width: int) -> Labels:
+        with understanding(what):
+            size = tuple(map(_side, stated, (height, width)))
+            if size != (height, width):
+                return np.broadcast_to(np.uint8(0), size)  # for the sample to report
+            return draw(height, width)
+
+    return labels
 
 
 def points(values: Any, height: int, width: int) -> NDArray[np.float64]:
@@ -51,3 +50,15 @@ def points(values: Any, height: int, width: int) -> NDArray[np.float64]:
     if not (np.abs(xy) <= 10 * max(height, width)).all():
         raise ValueError("a shape lies far outside the image; correct its points")
     return xy
+
+
+def _mentions(path: Path, key: str) -> bool:
+    content = path.read_bytes()
+    return any(f'"{key}"'.encode(codec) in content for codec in ("utf-8", "utf-16-le"))
+
+
+def _side(given: Any, own: int) -> int:
+    """As a document gives it, even as text, or else the image's own."""
+    if not re.fullmatch(r"\d+(\.0*)?", str(given or own)):
+        raise ValueError(f"an image's size is given as {given!r}; correct it")
+    return int(float(given or own))

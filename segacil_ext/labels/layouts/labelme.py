@@ -12,15 +12,9 @@ from PIL import Image, ImageDraw
 
 from segacil_ext.files.atomic import real_path
 from segacil_ext.labels.class_lists import find_class_list
-from segacil_ext.labels.dataset import Dataset, Labels, Sample
+from segacil_ext.labels.dataset import Dataset, Draw, Labels, Sample
 from segacil_ext.labels.findings import Findings
-from segacil_ext.labels.layouts.documents import (
-    json_files,
-    mentions,
-    points,
-    stated_size,
-    understanding,
-)
+from segacil_ext.labels.layouts.documents import if_it_fits, json_files, points, understanding
 from segacil_ext.labels.listing import Listing
 from segacil_ext.labels.text import read_json
 from segacil_ext.raster.images import is_image, open_picture, visible_files
@@ -30,7 +24,7 @@ _LINE_WIDTH, _POINT_RADIUS = 10, 5
 
 
 def recognises(path: Path) -> bool:
-    return any(mentions(file, "shapes") for file in json_files(path))
+    return any(json_files(path, "shapes"))
 
 
 def read(path: Path, split: str, findings: Findings) -> Dataset:
@@ -48,7 +42,8 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
                 if listed and (new := classes.names[known:]):
                     findings.warnings.append(f"{source}: {new[0]!r} is not in {listed.source}")
                 size = document.get("imageHeight"), document.get("imageWidth")
-                samples.append(_sample(source, document, partial(_draw, source, shapes, size)))
+                labels = if_it_fits(partial(_draw, source, shapes), size, source)
+                samples.append(_sample(source, document, labels))
     if path.is_dir() and not findings.problems:
         used = {(real_path(s.image.parent), s.image.stem) for s in samples}
         pictures = filter(is_image, visible_files(path))
@@ -57,7 +52,7 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
     return Dataset(classes, samples, f"{len(samples)} images with labelme JSON in {path}")
 
 
-def _sample(source: Path, document: Any, labels: Any) -> Sample:
+def _sample(source: Path, document: Any, labels: Draw) -> Sample:
     if document.get("imageData"):  # what the shapes were drawn on, whatever lies beside it
         return Sample(source, source, labels, partial(_embedded, source))
     named = PureWindowsPath(document["imagePath"])  # which takes either kind of slash
@@ -76,15 +71,10 @@ def _embedded(source: Path) -> bytes:
         return base64.b64decode(read_json(source)["imageData"])
 
 
-def _draw(
-    source: Path, shapes: list[tuple[int, Any]], size: tuple[Any, Any], height: int, width: int
-) -> Labels:
-    with understanding(source):
-        if (stated := stated_size(size, height, width)) != (height, width):
-            return np.broadcast_to(np.uint8(0), stated)  # for the sample to report
-        canvas = Image.new("L", (width, height))
-        for label, shape in shapes:
-            _draw_shape(canvas, shape, points(shape["points"], height, width), label, source)
+def _draw(source: Path, shapes: list[tuple[int, Any]], height: int, width: int) -> Labels:
+    canvas = Image.new("L", (width, height))
+    for label, shape in shapes:
+        _draw_shape(canvas, shape, points(shape["points"], height, width), label, source)
     return np.array(canvas)
 
 
