@@ -3,23 +3,35 @@
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
-from segacil_ext.encoders import hub, nothing
+from segacil_ext.encoders import hub
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.deeplab import DeepLab
 from segacil_ext.encoders.dinov2 import DinoV2, is_plain_dinov2
 from segacil_ext.encoders.from_timm import TimmEncoder, repository_of
 from segacil_ext.encoders.from_transformers import TransformersEncoder
 from segacil_ext.encoders.identity import mark_published
+from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.encoders.spec import EncoderSpec
 from segacil_ext.settings import NO_ENCODER
+
+
+class NoEncoder(Encoder):
+    """The encoder "none", for a pixel model that uses its filters alone. Its cells are empty."""
+
+    STRIDE = 16  # any would do; between four such cells lie eight full strips of pixels
+
+    def features(self, images: Tensor) -> Tensor:
+        return images[:, :0, :: self.STRIDE, :: self.STRIDE]
+
 
 SOURCES: dict[str, type[Encoder]] = {
     "dinov2": DinoV2,
     "deeplab": DeepLab,
     "timm": TimmEncoder,
     "transformers": TransformersEncoder,
-    "none": nothing.NoEncoder,
+    "none": NoEncoder,
 }
 
 
@@ -50,7 +62,8 @@ NAMED = {
 def from_name(name: str) -> Encoder:
     """For a new model: a named encoder's pinned revision, or any other's newest."""
     if name == NO_ENCODER:
-        return from_spec(nothing.SPEC, published=False)
+        sizes = Preprocessing(multiple=NoEncoder.STRIDE)
+        return from_spec(EncoderSpec("none", name, preprocessing=sizes), published=False)
     prefix, _, rest = name.partition(":")
     pin = NAMED.get(name) or Pin(repository_of(rest) if prefix == "timm" else rest, None, None)
     snapshot = hub.fetch(pin.repository, pin.revision)

@@ -33,7 +33,7 @@ class _Example(NamedTuple):
 
 
 class Assembly:
-    """A `features.graph.Graph`."""
+    """A `features.recipe.Graph`."""
 
     image = "image"
 

@@ -16,8 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from segacil_ext.features.graph import Graph
-from segacil_ext.features.recipe import Recipe
+from segacil_ext.features.recipe import Graph, Recipe
 from segacil_ext.ops.devices import moved
 from segacil_ext.raster.windows import Size, Window
 from segacil_ext.recent import Recent

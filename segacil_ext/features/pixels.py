@@ -10,11 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from segacil_ext.features.graph import Graph, Stages
 from segacil_ext.features.picks import Picks, pixels_to_learn
-from segacil_ext.features.recipe import Calibration
+from segacil_ext.features.recipe import Calibration, Graph
 from segacil_ext.features.tiled import Tiled, TiledView, axis_over
-from segacil_ext.features.view import Block, RowScorer
+from segacil_ext.features.view import Block, RowScorer, Stages
 from segacil_ext.labels.marks import Marks
 from segacil_ext.ops import pixels as ops
 from segacil_ext.ops.pixels import reference

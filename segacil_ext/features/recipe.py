@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 import torch
@@ -13,9 +13,8 @@ from segacil_ext.encoders.cache import FeatureCache
 from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.encoders.running import encode
 from segacil_ext.errors import about
-from segacil_ext.features.graph import Graph, Stages
 from segacil_ext.features.picks import Picks
-from segacil_ext.features.view import RowScorer, View
+from segacil_ext.features.view import RowScorer, Stages, View
 from segacil_ext.labels.marks import Marks
 from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.raster import Raster
@@ -34,6 +33,28 @@ class Calibration(NamedTuple):
     usual_score: float  # of a class on its own rows, where nothing has taught against it
     background_lead: float
     helps_few_images: bool
+
+
+class Graph(Protocol):
+    """What a recipe may ask of a graph that takes an image of any size. `export` supplies one.
+
+    Its values go by name. A function is traced on examples, which follow from the first.
+    """
+
+    image: str
+
+    def seen(self, bounds: Preprocessing) -> str:
+        """The image as `bounds` gives it, in floats."""
+
+    def canvas(self, scale: float, example: Size) -> str:
+        """The image at that scale, as `Raster.resized` gives it."""
+
+    def call(self, function: Callable[..., Any], *inputs: str, **how: Any) -> list[str]:
+        """`weights` is any module that the function calls. With `follows_sizes=False`, the sizes
+        that it reads become constants."""
+
+    def map(self, function: Callable[..., Any], *inputs: str, **how: Any) -> str:
+        """`call` on each slice along the first dimension in turn. The results are stacked."""
 
 
 @dataclass(frozen=True)

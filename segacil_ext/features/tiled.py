@@ -16,10 +16,9 @@ from segacil_ext.encoders.preprocessing import as_floats
 from segacil_ext.errors import about
 from segacil_ext.features.advice import GridFit
 from segacil_ext.features.field import Field, Tiling, trace_field
-from segacil_ext.features.graph import Graph, Guides, Stages
 from segacil_ext.features.picks import Picks, cells_to_learn
-from segacil_ext.features.recipe import Recipe
-from segacil_ext.features.view import Block, CellBlock, Part, RowScorer, View
+from segacil_ext.features.recipe import Graph, Recipe
+from segacil_ext.features.view import Block, CellBlock, Guides, Part, RowScorer, Stages, View
 from segacil_ext.labels.marks import Marks
 from segacil_ext.ops.blocks import spans
 from segacil_ext.ops.devices import moved

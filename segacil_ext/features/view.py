@@ -1,6 +1,6 @@
 """`View`: a raster as a recipe sees it, which is a grid of places that each have a row."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from segacil_ext.features.advice import GridFit
-from segacil_ext.features.graph import Guides
 from segacil_ext.labels.marks import Marks
 from segacil_ext.ops.devices import moved
 from segacil_ext.raster.raster import Raster
@@ -16,6 +15,11 @@ from segacil_ext.raster.windows import Size, Window
 
 _BAND_ROWS = 2**12, 2**15  # that are made at a time: to fit a CPU's cache, or to keep a GPU busy
 _GLIMPSED_PARTS = 4
+
+# What the stages may read beside the scores: the "picture" under them and, where the image is seen
+# whole, its (h, w, d) "cells".
+Guides = Mapping[str, Tensor]
+Stages = Callable[[Tensor, Guides], Tensor]
 
 
 class RowScorer(Protocol):

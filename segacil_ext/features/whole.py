@@ -13,10 +13,9 @@ from torch import Tensor, nn
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.running import on_gpu
 from segacil_ext.features.advice import GridFit
-from segacil_ext.features.graph import Graph, Guides, Stages
 from segacil_ext.features.picks import Picks
-from segacil_ext.features.recipe import Recipe
-from segacil_ext.features.view import CellBlock, Part, RowScorer, View
+from segacil_ext.features.recipe import Graph, Recipe
+from segacil_ext.features.view import CellBlock, Guides, Part, RowScorer, Stages, View
 from segacil_ext.labels.marks import Marks
 from segacil_ext.ops.devices import moved
 from segacil_ext.raster.raster import Raster

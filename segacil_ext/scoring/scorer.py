@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from segacil_ext.features import Recipe
-from segacil_ext.features.graph import Guides
-from segacil_ext.features.view import Part, View
+from segacil_ext.features.view import Guides, Part, View
 from segacil_ext.head.base import Head, require_classes
 from segacil_ext.progress import in_parts
 from segacil_ext.raster.raster import Raster
