@@ -22,18 +22,19 @@ class _Hold:
 
 
 _holds: dict[Hashable, _Hold] = {}
-_counting = threading.Lock()
+_counting = threading.RLock()
 
 
 @contextmanager
 def frozen(encoder: nn.Module, device: torch.device) -> Iterator[None]:
-    with (
-        _held(id(encoder), partial(_evaluate, encoder)),
-        _held(device.type, _exact_cuda if device.type == "cuda" else _exact_cpu),
-        torch.no_grad(),
-        torch.autocast(device.type, enabled=False),
-    ):
-        yield
+    with ExitStack() as held:
+        with _counting:  # or a layer could go back to training between the two tests
+            for layer in encoder.modules():  # one by one, since two encoders may share a layer
+                if layer.training or id(layer) in _holds:
+                    held.enter_context(_held(id(layer), partial(_evaluate, layer)))
+        held.enter_context(_held(device.type, _exact_cuda if device.type == "cuda" else _exact_cpu))
+        with torch.no_grad(), torch.autocast(device.type, enabled=False):
+            yield
 
 
 @contextmanager
@@ -59,22 +60,8 @@ def _set(undo: ExitStack, owner: object, name: str, value: object) -> None:
         setattr(owner, name, value)
 
 
-# Two encoders may share a layer, so each layer's mode is counted as well.
-_evaluating: dict[int, int] = {}
-
-
-def _evaluate(encoder: nn.Module, undo: ExitStack) -> None:
-    def release(module: nn.Module) -> None:
-        _evaluating[id(module)] -= 1
-        if not _evaluating[id(module)]:
-            del _evaluating[id(module)]
-            module.training = True
-
-    for module in encoder.modules():
-        if module.training or id(module) in _evaluating:
-            _evaluating[id(module)] = _evaluating.get(id(module), 0) + 1
-            undo.callback(release, module)
-            module.training = False
+def _evaluate(layer: nn.Module, undo: ExitStack) -> None:
+    _set(undo, layer, "training", False)
 
 
 def _exact_cpu(undo: ExitStack) -> None:
