@@ -60,7 +60,7 @@ def _hashed(picture: Picture, levels: Levels) -> NDArray[Any]:
     fills = not ends or (min(ends) >= 0 and levels.white / 2 < max(ends) <= levels.white)
     if levels.bands == 3 and fills:
         with suppress(ValueError):  # it holds NaN
-            return Intake()(picture).movedim(0, -1).numpy()
+            return Intake().pixels(picture)
     return picture.values
 
 
@@ -108,9 +108,7 @@ class Survey:
         """A class with no pixels is a warning. A folder with none at all has been misread, unless
         `paint` has written it: strokes of background alone can correct a model."""
         classes, where = self.dataset.classes, self.dataset.description
-        empty = [
-            repr(n) for label, n in enumerate(classes.names) if label and not self.pixels(label)
-        ]
+        empty = [repr(name) for c, name in enumerate(classes.names) if c and not self.pixels(c)]
         if len(empty) == len(classes.names) - 1 and not painted:
             hint = f"; {VOID} is void unless there is one class" * (self.pixels(VOID) > 0)
             findings.problems.append(

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segacil_ext.errors import about, warn
+from segacil_ext.raster import windows
 from segacil_ext.raster.picture import Picture
 from segacil_ext.settings import ImageSettings
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_SAMPLED, _BAND_PIXELS = 2**9, 2**20  # pixels along a side; that stand in floating point at a time
+_SAMPLED = 2**9  # pixels along a side
 _STRAY_SHARE = 1e-3  # of an image, that may be hot or dead pixels
 _FAR = 0.25  # of a range's length
 _FAR_SHARE, _FAINTEST = 0.05, 1 / 16
@@ -129,11 +130,9 @@ class Intake:
         if not self.ranges and not 0 <= values.min() <= values.max() <= high:
             message = f"{name}: its values are not from 0 to {high}, and the model has no range"
             raise about(ValueError(message), "range")
-        lines = _BAND_PIXELS // values.shape[1] + 1
-        for rows in (slice(first, first + lines) for first in range(0, len(values), lines)):
-            levels = (values[rows] - np.float64(low)).astype(np.float32) * np.float32(
-                255 / (high - low)
-            )
+        gain = np.float32(255 / (high - low))
+        for rows, _ in windows.bands(values.shape):
+            levels = (values[rows] - np.float64(low)).astype(np.float32) * gain
             out[rows] = np.rint(np.nan_to_num(levels).clip(0, 255))
         some = values[:: len(values) // _SAMPLED + 1, :: values.shape[1] // _SAMPLED + 1]
         far = np.abs((some - np.float64(low)) / (high - low) - 0.5) > 0.5 + _FAR
