@@ -159,10 +159,8 @@ class _Network(nn.Module):
         """(B, 1 + h w, d) tokens."""
         embeddings = self.embeddings
         patches = embeddings.patch_embeddings.projection(images)
-        first, learned = (
-            embeddings.position_embeddings[:, :1],
-            embeddings.position_embeddings[:, 1:],
-        )
+        positions = embeddings.position_embeddings
+        first, learned = positions[:, :1], positions[:, 1:]
         square = learned.unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2)
         places = interpolate(square.float(), patches.shape[2:], mode="bicubic").to(square.dtype)
         whole = (embeddings.cls_token + first).expand(len(images), -1, -1)

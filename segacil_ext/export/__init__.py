@@ -33,15 +33,15 @@ def export_onnx(model: Segmenter, path: Path) -> str:
         graph = _graph(model).SerializeToString()
         agreement = _checked_agreement(model, graph)
     write_file(path, graph)
-    other = f". The graph's encoder is float32, where the model's is {precision}"
     report = f"Under onnxruntime, {agreement:.2%} of the test images' pixels agree"
     if intake.ranges or intake.channels != (0, 1, 2):
         bands = ", ".join(str(band + 1) for band in intake.channels)
-        report += (
-            f". Give it the bands {bands} as bytes"
-            + f", scaled from {intake.describe()}" * bool(intake.ranges)
-        )
-    return report + other * (precision != "float32")
+        report += f". Give it the bands {bands} as bytes"
+    if intake.ranges:
+        report += f", scaled from {intake.describe()}"
+    if precision != "float32":
+        report += f". The graph's encoder is float32, where the model's is {precision}"
+    return report
 
 
 def _graph(model: Segmenter) -> onnx.ModelProto:

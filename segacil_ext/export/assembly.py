@@ -99,14 +99,8 @@ class Assembly:
         follows_sizes: bool = True,
     ) -> tuple[onnx.GraphProto, list[_Example]]:
         """With examples of its outputs. Tracing reads no value, so the inputs are left empty."""
-        free = tuple(
-            {
-                dim: torch.export.Dim.AUTO
-                for dim, may in enumerate(one.free)
-                if may and follows_sizes
-            }
-            for one in examples
-        )
+        dims = ([d for d, may in enumerate(one.free) if may and follows_sizes] for one in examples)
+        free = tuple(dict.fromkeys(own, torch.export.Dim.AUTO) for own in dims)
         with quietly():
             program = torch.onnx.export(
                 _Call(function, weights).eval(),
@@ -134,15 +128,13 @@ class Assembly:
 
     def _op(self, kind: str, *inputs: object, **attributes: Any) -> str:
         """Adds one of ONNX's operators. An input that is no name becomes a constant."""
-        names = [
-            one
-            if isinstance(one, str)
-            else self._op("Constant", value=numpy_helper.from_array(np.asarray(one)))
-            for one in inputs
-        ]
+        names = [one if isinstance(one, str) else self._constant(one) for one in inputs]
         name = f"{next(self._numbers)}/{kind}"
         self._graph.node.append(helper.make_node(kind, names, [name], **attributes))
         return name
+
+    def _constant(self, value: object) -> str:
+        return self._op("Constant", value=numpy_helper.from_array(np.asarray(value)))
 
     def _sides(self) -> str:
         return self._op("Cast", self._op("Shape", self.image, start=1), to=TensorProto.DOUBLE)
@@ -154,9 +146,8 @@ class Assembly:
         op = self._op
         shape = op("Concat", [1, 3], op("Cast", size, to=TensorProto.INT64), axis=0)
         linear = {"mode": "linear", "antialias": 1, "exclude_outside": 1}
-        return op(
-            "Squeeze", op("Resize", op("Unsqueeze", planes, [0]), "", "", shape, **linear), [0]
-        )
+        resized = op("Resize", op("Unsqueeze", planes, [0]), "", "", shape, **linear)
+        return op("Squeeze", resized, [0])
 
     def _connect(self, names: Sequence[str], values: Sequence[onnx.ValueInfoProto]) -> None:
         for name, value in zip(names, values, strict=True):

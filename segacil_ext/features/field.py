@@ -98,10 +98,8 @@ class Field:
     def _tiles(self, wanted: list[Size]) -> dict[Size, Tensor]:
         """Those that are not kept are encoded together."""
         kept = {key: tile for key in wanted if (tile := self._kept.peek(key)) is not None}
-        missing, size = (
-            [key for key in wanted if key not in kept],
-            (self._down.size, self._across.size),
-        )
+        missing = [key for key in wanted if key not in kept]
+        size = self._down.size, self._across.size
         encoded = self._recipe.encode([self._picture(self._pixels(*key)) for key in missing])
         for key, features in zip(missing, encoded, strict=True):
             fitted = features if features.shape[2:] == size else _fitted(features, size)

@@ -73,9 +73,8 @@ class Picks:
         if size == self.grid:
             return cells
         sides = zip(size, self.grid, strict=True)
-        mask = cells[
-            np.ix_(*((2 * np.arange(side) + 1) * own // (2 * side) for side, own in sides))
-        ]
+        nearest = ((2 * np.arange(side) + 1) * own // (2 * side) for side, own in sides)
+        mask = cells[np.ix_(*nearest)]
         mask[centre_pixels(size, self.grid)] = cells  # which rounding may have given to the next
         return mask
 

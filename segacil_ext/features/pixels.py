@@ -43,13 +43,8 @@ def channels(picture: Tensor) -> Tensor:
     red, green, blue, *extras = picture.clamp(0, 1).unbind()
     colours = torch.stack([(red - green) * 0.5, (red + green - 2 * blue) * 0.25])
     brightness = (red + green + blue) * (1 / 3) - 0.5
-    return torch.cat(
-        [
-            brightness[None],
-            colours * 0.66 / (0.33 + colours.abs()),
-            *(band[None] - 0.5 for band in extras),
-        ]
-    )
+    stretched = colours * 0.66 / (0.33 + colours.abs())
+    return torch.cat([brightness[None], stretched, *(band[None] - 0.5 for band in extras)])
 
 
 class Pixels(Tiled):
@@ -157,9 +152,8 @@ class _PixelBlock(Block):
             left, right = (self.cells.flatten(0, 1).index_select(0, end) for end in ends)
             return between(left, right, x.share[:, None])
 
-        rows = self.cells.new_zeros(
-            len(down), size + max(FILTERS, len(self.filters)), dtype=torch.float16
-        )
+        length = size + max(FILTERS, len(self.filters))
+        rows = self.cells.new_zeros(len(down), length, dtype=torch.float16)
         rows[:, :size] = between(along(y.before), along(y.after(height)), y.share[:, None])
         filters = self.filters.flatten(1).index_select(1, down * self.size[1] + across)
         rows[:, size : size + len(filters)] = filters.T.float() * FILTER_UNIT
@@ -176,9 +170,7 @@ class _PixelBlock(Block):
         if staircase is None or not staircase[0].is_cpu:
             return super().scores(head)
         projection, weight, offsets = staircase
-        used, cells = (
-            projection[: self.cells.shape[2] + len(self.filters)],
-            self.cells / FILTER_UNIT,
-        )
+        used = projection[: self.cells.shape[2] + len(self.filters)]
+        cells = self.cells / FILTER_UNIT
         scores = ops.score(cells, self.filters, self.down, self.across, used, weight)
         return scores.add_(offsets[:, None, None])

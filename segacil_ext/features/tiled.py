@@ -146,9 +146,8 @@ class TiledCells(Tiled):
             down, across = (lines.shape[n] * stride - canvas.shape[n + 1] for n in (0, 1))
             picture = pad(canvas.float() / 255, (0, across, 0, down), "replicate")
             scores = stages(lines.movedim(-1, 0), {"picture": picture})
-            return self.onto_image(
-                scores, canvas, image, scores.shape[1] // lines.shape[0] / stride
-            )
+            step = scores.shape[1] // lines.shape[0] / stride
+            return self.onto_image(scores, canvas, image, step)
 
         canvas, cells = self.trace_cells(graph)
         return graph.call(finish, graph.map(head.traceable(), cells), canvas, graph.image)[0]

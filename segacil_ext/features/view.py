@@ -125,13 +125,11 @@ class View:
         """About that many rows, from a few parts."""
         parts, random, numbers = self.parts(), torch.Generator().manual_seed(0), []
         chosen = torch.randperm(len(parts), generator=random)[:_GLIMPSED_PARTS].tolist()
+        each = count // len(chosen)
         for window in (parts[n].window for n in chosen):
-            down, across = (
-                torch.randint(s.start, s.stop, (count // len(chosen),), generator=random)
-                * n
-                // side
-                for s, n, side in zip(window, self.numbering, self.raster.size, strict=True)
-            )
+            pixels = (torch.randint(s.start, s.stop, (each,), generator=random) for s in window)
+            sides = zip(pixels, self.numbering, self.raster.size, strict=True)
+            down, across = (pixel * n // side for pixel, n, side in sides)
             numbers.append(down * self.numbering[1] + across)
         return self.rows(torch.cat(numbers).unique())
 

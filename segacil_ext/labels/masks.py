@@ -53,21 +53,18 @@ def read_masks(
         findings.notes.append(f"By {classes.source}, id 0 is the class {classes.names[first]!r}")
     reader = _Reader(classes, list(masks.values()), settings.voc_colours)
     findings.warnings += reader.doubts
-    tables: dict[tuple[Path, int | None], Table] = {}
-    for key, values in masks.items():
+    tables, samples = [], []
+    for (image, index), mask in masks.items():
         with findings.collecting():
-            tables[key] = reader.table(values)
+            table = reader.table(mask)
+            tables.append((mask, table))
+            labels = partial(_looked_up, mask, index, table)
+            samples.append(Sample(image, mask.path, labels, index=index))
     findings.notes += sorted(reader.notes)
     if len(classes.names) == 2 and VOID not in classes.ids:
         with findings.collecting():
-            _decide_255([(masks[key], tables[key]) for key in tables], classes, findings)
-    return classes, [
-        Sample(
-            image, mask.path, partial(_looked_up, mask, index, tables[image, index]), index=index
-        )
-        for (image, index), mask in masks.items()
-        if (image, index) in tables
-    ]
+            _decide_255(tables, classes, findings)
+    return classes, samples
 
 
 def _slices(image: Path, mask: Path, findings: Findings) -> list[int | None]:
@@ -134,9 +131,8 @@ class _Reader:
         by_map = mask.kind != "grey" or self._grey_map or WHITE in classes.colours or not by_code
         if classes.colours and distinct and by_map:
             label_map = {BLACK: BACKGROUND, voc_colour(VOID): VOID, **classes.colours}
-            if table := _look_up(
-                colours, {WHITE: VOID} | label_map if self._grey_map else label_map
-            ):
+            white = {WHITE: VOID} if self._grey_map else {}
+            if table := _look_up(colours, white | label_map):
                 self.notes.add(f"Colours are read by {classes.source}")
                 return table
             if self._grey_map and classes.colours.keys() & set(colours.values()) - {BLACK}:
@@ -218,7 +214,7 @@ class _Reader:
 def _decide_255(
     masks: Sequence[tuple[MaskValues, Table]], classes: Listing, findings: Findings
 ) -> None:
-    """With one class, white is the object unless some mask has it beside the class's own id."""
+    """With one class, it makes white the object, unless some mask has it beside the class's id."""
     white = [
         (mask, table, code)
         for mask, table in masks

@@ -70,10 +70,9 @@ def from_folder(folder: Folder, ids: Sequence[int], intake: Intake) -> Iterator[
 
 def unmarked(images: AnyImage | Folder | Iterable[AnyImage], intake: Intake) -> Iterator[Example]:
     """One image or many. A path may be that of a folder of images."""
-    single = isinstance(images, str | os.PathLike | Image.Image | Folder)
-    given: Any = images
-    if single or (isinstance(images, Tensor | np.ndarray) and images.ndim < 4):
-        given = [images]
+    is_single = isinstance(images, str | os.PathLike | Image.Image | Folder)
+    is_single |= isinstance(images, Tensor | np.ndarray) and images.ndim < 4
+    given: Any = [images] if is_single else images
     readers: list[Callable[[], object]] = []
     for source in given:
         if isinstance(source, Folder):

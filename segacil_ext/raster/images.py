@@ -73,12 +73,12 @@ def read_picture(path: Path, index: int | None = None, content: bytes | None = N
     if not content and tiff.is_tiff(path):
         return tiff.read_picture(path, index)
     with _opened(path, content) as opened:
-        is_deep = opened.format == "PNG" and str(opened.tile[0][3]).startswith(
-            ("RGB;16", "RGBA;16")
-        )
+        stored_as = str(opened.tile[0][3]) if opened.format == "PNG" else ""
         opened.load()
         picture = from_pillow(opened, str(path))
-        if is_deep:  # Pillow keeps only the high byte of a colour
+        if stored_as.startswith(
+            ("RGB;16", "RGBA;16")
+        ):  # Pillow keeps only the high byte of a colour
             from imagecodecs import png_decode
 
             values = png_decode(content or path.read_bytes())[..., :3]

@@ -25,9 +25,8 @@ class Raster:
     def read(self, window: Window) -> Tensor:
         """(bands, rows, columns). Beyond the image, its border is repeated."""
         (rows, columns), (height, width) = window, self.size
-        inside = self._values[
-            :, max(rows.start, 0) : rows.stop, max(columns.start, 0) : columns.stop
-        ]
+        top, left = max(rows.start, 0), max(columns.start, 0)
+        inside = self._values[:, top : rows.stop, left : columns.stop]
         beyond = -columns.start, columns.stop - width, -rows.start, rows.stop - height
         if max(beyond) <= 0:
             return inside

@@ -25,6 +25,8 @@ _WHITE_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 2, 3, 5, 6
 _ORIENTATION, _NO_DATA = 274, 42113
 _GEO_TAGS = 33550, 33922, 34264, 34735, 34736, 34737
 
+_UNREADABLE = ValueError, LookupError, RuntimeError, TypeError, AttributeError, ArithmeticError
+
 
 class _Slice(NamedTuple):
     series: int
@@ -97,9 +99,8 @@ def _header(path: Path, *_: int) -> Header:
     if count > MAX_SLICES:
         raise ValueError(f"{path} is past the limit of {MAX_SLICES:,} slices; cut it")
     along = {axis: n for axis, n in axes[0].items() if axis != "C"}
-    return Header(
-        size, slices, along if math.prod(along.values()) == count else {"I": count}, geography
-    )
+    along = along if math.prod(along.values()) == count else {"I": count}
+    return Header(size, slices, along, geography)
 
 
 def _page_axes(series: Any) -> dict[str, int]:
@@ -167,14 +168,6 @@ def _opened(path: Path) -> Iterator[Any]:
         with _parsed(threading.get_ident(), *_edition(path)) as file:
             file.filehandle.open()
             yield file
-    except (
-        ValueError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-    ) as error:
-        raise ValueError(
-            f"{path} is truncated, or cannot be read ({error}); copy it again"
-        ) from error
+    except _UNREADABLE as error:
+        message = f"{path} is truncated, or cannot be read ({error}); copy it again"
+        raise ValueError(message) from error

@@ -16,13 +16,11 @@ class Confusion:
 
     def add(self, truth: Tensor, prediction: Tensor) -> None:
         classes = len(self.matrix)
-        for pair in zip(
-            truth.flatten().split(_PIXELS), prediction.flatten().split(_PIXELS), strict=True
-        ):
+        parts = (labels.flatten().split(_PIXELS) for labels in (truth, prediction))
+        for pair in zip(*parts, strict=True):
             true, predicted = (labels.to(prediction.device, torch.int32) for labels in pair)
-            cells = (true * classes + predicted).masked_fill_(
-                true == self._ignore_index, classes**2
-            )
+            ignored = true == self._ignore_index
+            cells = (true * classes + predicted).masked_fill_(ignored, classes**2)
             counts = torch.bincount(cells, minlength=classes**2 + 1)
             self.matrix += counts[:-1].view(classes, classes).cpu()
 

@@ -38,11 +38,8 @@ class Piece:
         """The (H, W) int16 argmax."""
         scores = self.scores
         # To learn the contenders' number, a GPU would have to be waited for.
-        classes = (
-            _contenders(scores)
-            if scores.is_cpu and not self._is_of_pixels
-            else torch.arange(len(scores), device=scores.device)
-        )
+        prunes = scores.is_cpu and not self._is_of_pixels
+        classes = _contenders(scores) if prunes else torch.arange(len(scores), device=scores.device)
         best = classes.new_empty(size_of(self.window), dtype=torch.int16)
         for place, tile in self._tiles(scores[classes]):
             best[place] = classes[tile.max(0).indices]

@@ -272,12 +272,8 @@ class Segmenter(Learner):
 
     @classmethod
     def open(cls, path: StrPath, template: nn.Module | None = None, *, to_predict: bool) -> Self:
-        with record.opened(path, template, to_predict=to_predict) as (
-            encoder,
-            head,
-            history,
-            saved,
-        ):
+        with record.opened(path, template, to_predict=to_predict) as contents:
+            encoder, head, history, saved = contents
             model = cls(encoder, head, saved["class_names"], **saved["settings"])
             model.set_classes(ClassTable.of(saved["class_names"], saved["colours"]))
             model.preprocessing = Preprocessing(**saved["preprocessing"])

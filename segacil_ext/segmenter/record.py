@@ -66,13 +66,8 @@ def _to_contents(history: History) -> Contents:
     parts lie end to end, and the ledger gives the length of each."""
     steps = [dict(vars(step)) for step in history.steps]
     marked = [step.pop("marked") for step in steps]
-    ledger = [
-        (
-            [e and (e.key, len(e.sealed), e.version) for e in step.pop("entries")],
-            step.pop("removed"),
-        )
-        for step in steps
-    ]
+    listed = [[e and (e.key, len(e.sealed), e.version) for e in s.pop("entries")] for s in steps]
+    ledger = [(own, step.pop("removed")) for own, step in zip(listed, steps, strict=True)]
     sealed = b"".join(entry.sealed for step in history.steps for entry in step.entries if entry)
     tensors = {"marked": packed(marked), "ledger": packed(ledger), "sealed": as_tensor(sealed)}
     return Contents(tensors, {"steps": steps})

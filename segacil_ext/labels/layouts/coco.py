@@ -28,9 +28,7 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
     source, own_split = _choose(path, split)
     document, classes, samples = read_json(source), Listing(str(source)), []
     with understanding(source):
-        ids = {
-            entry["id"]: classes.add(entry["name"], findings) for entry in document["categories"]
-        }
+        ids = {one["id"]: classes.add(one["name"], findings) for one in document["categories"]}
         images = {entry["id"]: entry for entry in document["images"]}
         if len(ids) < len(document["categories"]) or len(images) < len(document["images"]):
             raise ValueError("two categories or two images share an id; renumber them")
@@ -119,11 +117,8 @@ def _region(segmentation: Any, height: int, width: int) -> Any:
         # pycocotools trusts the runs to fill the image, and would hand out stray memory.
         counts = segmentation["counts"]
         runs = counts if isinstance(counts, list) else _runs(counts)
-        if (
-            list(segmentation["size"]) != [height, width]
-            or sum(runs) != height * width
-            or min(runs) < 0
-        ):
+        is_sized = list(segmentation["size"]) == [height, width]
+        if not is_sized or sum(runs) != height * width or min(runs) < 0:
             raise ValueError(f"an RLE mask does not have the image's size, {width} × {height}")
         encoded = rle.frPyObjects({"counts": runs, "size": [height, width]}, height, width)
     return rle.decode(encoded).astype(bool)

@@ -81,11 +81,8 @@ def _draw(source: Path, shapes: list[tuple[int, Any]], height: int, width: int) 
 def _draw_shape(
     canvas: Image.Image, shape: Any, xy: NDArray[np.float64], label: int, source: Path
 ) -> None:
-    pen, kind, flat = (
-        ImageDraw.Draw(canvas),
-        shape.get("shape_type") or "polygon",
-        xy.ravel().tolist(),
-    )
+    pen, flat = ImageDraw.Draw(canvas), xy.ravel().tolist()
+    kind = shape.get("shape_type") or "polygon"
     if kind in ("polygon", "oriented_rectangle") and len(xy) >= 3:
         pen.polygon(flat, label, label)
     elif kind == "rectangle" and len(xy) in (2, 4):

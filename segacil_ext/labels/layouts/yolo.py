@@ -37,11 +37,8 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
         raise ValueError(f"{source} is not valid YAML: {error}") from error
     with understanding(source):
         names = document["names"]
-        listed = (
-            dict(enumerate(names))
-            if isinstance(names, list)
-            else {int(n): v for n, v in names.items()}
-        )
+        pairs = enumerate(names) if isinstance(names, list) else names.items()
+        listed = {int(value): name for value, name in pairs}
         lines = [Line(value, name.strip()) for value, name in sorted(listed.items())]
         given = {key.casefold(): value for key, value in document.items() if value}
     classes = from_lines([Line(-1, "background"), *lines], str(source))
@@ -69,9 +66,8 @@ def _images(source: Path, root: Any, places: Any) -> Iterator[Path]:
     """A place is a folder, or a text file that lists images."""
     with understanding(source):
         roots = [source.parent / root, source.parent]
-        found = [
-            _locate(place, roots) for place in ([places] if isinstance(places, str) else places)
-        ]
+        listed = [places] if isinstance(places, str) else places
+        found = [_locate(place, roots) for place in listed]
     for place in found:
         if place.suffix.lower() == ".txt":
             with understanding(place):
@@ -94,11 +90,10 @@ def _locate(name: str, roots: Sequence[Path]) -> Path:
 
 def _label_file(image: Path) -> Path:
     """The last folder that is called images stands for one called labels."""
-    for folder in image.absolute().parents:
+    text = image.absolute().with_suffix(".txt")
+    for folder in text.parents:
         if folder.name.casefold() == "images":
-            return folder.with_name("labels") / image.absolute().relative_to(folder).with_suffix(
-                ".txt"
-            )
+            return folder.with_name("labels") / text.relative_to(folder)
     return image.with_suffix(".txt")
 
 
