@@ -1,6 +1,7 @@
 """A mask is decoded once, and is then held as its runs."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -48,6 +49,14 @@ def test_shapes_are_drawn_once(tmp_path, monkeypatch):
     drawn = counted(monkeypatch, labelme, "_draw")
     assert sx.Segmenter(Patches(), sx.AnalyticHead(12, 16)).learn(images).classes == 2
     assert len(drawn) == 1
+
+
+def test_a_sample_of_shapes_can_be_sent_to_a_loaders_process(tmp_path):
+    images = folders.write(tmp_path, ["car"], [0]) / "images"
+    shape = {"label": "car", "points": [[2, 2], [40, 5], [20, 40]]}
+    (images / "0.json").write_text(json.dumps({"imagePath": "0.png", "shapes": [shape]}))
+    (sample,) = sx.open_folder(images).survey().dataset.samples
+    assert same(pickle.loads(pickle.dumps(sample)).read(), sample.read())
 
 
 @pytest.mark.parametrize("threshold", [None, 1])

@@ -51,7 +51,7 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
             if (other := located.setdefault(image, entry["file_name"])) != entry["file_name"]:
                 raise ValueError(f"{other} and {entry['file_name']} would both be {image}")
             draw, size = partial(_draw, shapes[key]), (entry.get("height"), entry.get("width"))
-            labels = if_it_fits(draw, size, f"{source} ({entry['file_name']})")
+            labels = partial(if_it_fits, draw, size, f"{source} ({entry['file_name']})")
             samples.append(Sample(image, source, labels))
     return Dataset(classes, samples, f"{len(samples)} images in {source}", own_split)
 

@@ -31,17 +31,13 @@ def understanding(what: object) -> Iterator[None]:
         raise ValueError(f"{what} cannot be read: {error}") from error
 
 
-def if_it_fits(draw: Draw, stated: Sequence[Any], what: object) -> Draw:
-    """`draw`, where the height and width that a document has `stated` are the image's own."""
-
-    def labels(height: int, width: int) -> Labels:
-        with understanding(what):
-            size = tuple(map(_side, stated, (height, width)))
-            if size != (height, width):
-                return np.broadcast_to(np.uint8(0), size)  # for the sample to report
-            return draw(height, width)
-
-    return labels
+def if_it_fits(draw: Draw, stated: Sequence[Any], what: object, height: int, width: int) -> Labels:
+    """What `draw` gives, if the height and width that a document has `stated` are the image's."""
+    with understanding(what):
+        size = tuple(map(_side, stated, (height, width)))
+        if size != (height, width):
+            return np.broadcast_to(np.uint8(0), size)  # for the sample to report
+        return draw(height, width)
 
 
 def points(values: Any, height: int, width: int) -> NDArray[np.float64]:

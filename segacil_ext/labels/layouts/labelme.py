@@ -42,7 +42,7 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
                 if listed and (new := classes.names[known:]):
                     findings.warnings.append(f"{source}: {new[0]!r} is not in {listed.source}")
                 size = document.get("imageHeight"), document.get("imageWidth")
-                labels = if_it_fits(partial(_draw, source, shapes), size, source)
+                labels = partial(if_it_fits, partial(_draw, source, shapes), size, source)
                 samples.append(_sample(source, document, labels))
     if path.is_dir() and not findings.problems:
         used = {(real_path(s.image.parent), s.image.stem) for s in samples}
