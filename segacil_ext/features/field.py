@@ -65,17 +65,10 @@ class Field:
 
     Args:
         picture: gives a window of the image, of that size, as the encoder takes it.
-        prepare: is applied to each tile's (h, w, d) cells.
     """
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        size: Size,
-        picture: Callable[[Window], Tensor],
-        prepare: Callable[[Tensor], Tensor],
-    ) -> None:
-        self._recipe, self._picture, self._prepare = recipe, picture, prepare
+    def __init__(self, recipe: Recipe, size: Size, picture: Callable[[Window], Tensor]) -> None:
+        self._recipe, self._picture = recipe, picture
         self._tiling = tiling = Tiling.of(recipe)
         self.stride = tiling.stride
         self.grid: Size = tiling.cells(size[0]), tiling.cells(size[1])
@@ -103,7 +96,7 @@ class Field:
         encoded = self._recipe.encode([self._picture(self._pixels(*key)) for key in missing])
         for key, features in zip(missing, encoded, strict=True):
             fitted = features if features.shape[2:] == size else _fitted(features, size)
-            kept[key] = self._prepare(fitted[0].float().movedim(0, -1)).contiguous()
+            kept[key] = self._recipe.prepare(fitted[0].float().movedim(0, -1)).contiguous()
         return {key: self._kept.put(key, kept[key]) for key in wanted}
 
     def _pixels(self, y: int, x: int) -> Window:
@@ -114,9 +107,7 @@ class Field:
         return pixels(self._down, y), pixels(self._across, x)
 
 
-def trace_field(
-    recipe: Recipe, graph: Graph, canvas: str, prepare: Callable[[Tensor], Tensor]
-) -> str:
+def trace_field(recipe: Recipe, graph: Graph, canvas: str) -> str:
     """`Field.window` of a whole canvas. The encoder takes one tile at a time."""
     tiling = Tiling.of(recipe)
 
@@ -135,7 +126,7 @@ def trace_field(
     def encode(tile: Tensor) -> Tensor:
         size = tile.shape[1] // tiling.stride, tile.shape[2] // tiling.stride
         features = _fitted(recipe.encoder(tile[None].float() / 255), size)
-        return prepare(features[0].movedim(0, -1))
+        return recipe.prepare(features[0].movedim(0, -1))
 
     def join(tiles: Tensor, canvas: Tensor, *placed: Tensor) -> Tensor:
         down, of_down, across, of_across = placed

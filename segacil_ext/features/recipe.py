@@ -130,6 +130,10 @@ class Recipe:
     def encode(self, images: Sequence[Tensor]) -> list[Tensor]:
         return self.cache(images) if self.cache else encode(self.encoder, images)
 
+    def prepare(self, cells: Tensor) -> Tensor:
+        """A tile's (h, w, d) cells, before they are blended with the other tiles'."""
+        return cells
+
     def _tried(self) -> tuple[int, int]:
         """The row size and stride of a module that does not say, from a black image."""
         if self.encoder not in _trials:

@@ -37,10 +37,6 @@ class Tiled(Recipe):
 
     scale: float
 
-    def prepare(self, cells: Tensor) -> Tensor:
-        """A tile's (h, w, d) cells, before they are blended with the other tiles'."""
-        return cells
-
     def canvas_size(self, size: Size) -> Size:
         height, width = (max(1, round(side * self.scale)) for side in size)
         if self.scale > 1 and height * width > MAX_PIXELS:
@@ -58,7 +54,7 @@ class Tiled(Recipe):
         canvas = graph.canvas(self.scale, (height, width))
         if not self.encoder_features():
             return [canvas]
-        return [canvas, trace_field(self, graph, canvas, self.prepare)]
+        return [canvas, trace_field(self, graph, canvas)]
 
     @staticmethod
     def onto_image(scores: Tensor, canvas: Tensor, image: Tensor, step: float = 1) -> Tensor:
@@ -80,7 +76,7 @@ class TiledView(View):
         self.device = device_of(recipe.encoder, raster.device)
         self._stride, self._row_size, self._dtype = stride, recipe.row_size(), dtype
         self.floats = floats = partial(_floats, canvas, self.device)
-        self.field = Field(recipe, canvas.size, lambda w: floats(w)[:3], recipe.prepare)
+        self.field = Field(recipe, canvas.size, lambda w: floats(w)[:3])
 
     def block(self, area: Window) -> Block:
         raise NotImplementedError
