@@ -61,8 +61,7 @@ def _is_crowd(annotation: Any) -> bool:
 
 
 def _documents(path: Path) -> list[Path]:
-    others = "captions_", "person_keypoints_"
-    return [file for file in json_files(path, "categories") if not file.name.startswith(others)]
+    return list(json_files(path, "categories", unless=("captions_", "person_keypoints_")))
 
 
 def _choose(path: Path, split: str) -> tuple[Path, str | None]:

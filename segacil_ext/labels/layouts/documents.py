@@ -13,10 +13,11 @@ from segacil_ext.labels.dataset import Draw, Labels
 from segacil_ext.raster.images import visible_files
 
 
-def json_files(path: Path, key: str | None = None) -> Iterator[Path]:
-    """All of them, or those that hold `key`, which is found without the cost of parsing them."""
+def json_files(path: Path, key: str = "", unless: tuple[str, ...] = ()) -> Iterator[Path]:
+    """With `key`, only those that hold it. A name that starts with one of `unless` is left out."""
     for file in visible_files(path) if path.is_dir() else [path]:
-        if file.suffix.lower() == ".json" and (key is None or _mentions(file, key)):
+        is_wanted = file.suffix.lower() == ".json" and not file.name.startswith(unless)
+        if is_wanted and (not key or _mentions(file, key)):
             yield file
 
 
@@ -49,6 +50,7 @@ def points(values: Any, height: int, width: int) -> NDArray[np.float64]:
 
 
 def _mentions(path: Path, key: str) -> bool:
+    """Whether the file holds this key, without the cost of parsing it."""
     content = path.read_bytes()
     return any(f'"{key}"'.encode(codec) in content for codec in ("utf-8", "utf-16-le"))
 
