@@ -7,20 +7,23 @@ from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
-from segacil_ext.encoders import cache, precision
+from segacil_ext.encoders import cache, precision, storage
+from segacil_ext.encoders.backbone import load_backbone
 from segacil_ext.encoders.base import Encoder
-from segacil_ext.encoders.deeplab import BACKBONES, FEATURES, DeepLab
+from segacil_ext.encoders.deeplab import BACKBONES, FEATURES, DeepLab, describe
 from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.errors import warn
-from segacil_ext.experiment import base_encoder, figures
+from segacil_ext.experiment import figures
 from segacil_ext.experiment.folder import RunFolder
 from segacil_ext.experiment.protocol import ProtocolStep
 from segacil_ext.experiment.results import Json
 from segacil_ext.experiment.scoring import UNSCORED, score_step
 from segacil_ext.experiment.splits import domain_of, open_splits
 from segacil_ext.experiment.steps import plan_steps
+from segacil_ext.experiment.training import Trainer
 from segacil_ext.experiment.transforms import centre_square
 from segacil_ext.features import recipe_type
 from segacil_ext.fit import fit_step
@@ -31,7 +34,7 @@ from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.raster import Raster
 from segacil_ext.scoring.stages import require_propagation
 from segacil_ext.scoring.upsampling import Piece
-from segacil_ext.segmenter import Segmenter
+from segacil_ext.segmenter import Segmenter, load_encoder
 from segacil_ext.segmenter.building import encoder_for, new_head, new_model
 from segacil_ext.segmenter.record import HEADS
 from segacil_ext.settings import Resources, RunSettings, choice
@@ -142,20 +145,7 @@ class Run:
         self._write_results(None)
         settings, base = self._settings, self._steps[0]
         classes = [self._names[label] for label in base.new]
-        workers = self._resources.workers
-        if workers is None:  # on the CPU they would only take cores from the training
-            workers = 0 if self._device.type == "cpu" else min(_MOST_WORKERS, os.cpu_count() or 1)
-        encoder = self.given_encoder or base_encoder.train_encoder(
-            settings,
-            [sample.through(replace(self._intake, extras=())) for sample in self._samples(base)],
-            base,
-            classes,
-            self._folder,
-            self._device,
-            workers,
-            self._progress,
-            self._team,
-        )
+        encoder = self.given_encoder or self._trained_encoder(base, classes)
         if leaked := [name for name in encoder.trained_on if name not in classes]:
             warn(
                 f"the encoder was trained on {', '.join(leaked)}, which this run's first step does "
@@ -170,6 +160,35 @@ class Run:
         model.adopt(self._intake)
         model.pseudo_labels &= base.hides_old_classes
         return model
+
+    def _trained_encoder(self, base: ProtocolStep, classes: Sequence[str]) -> Encoder:
+        """Trains the run's encoder, or picks it up where the folder shows that it got to."""
+        if not self._team.share(self._folder.encoder.exists())[0]:
+            encoder = self._train_encoder(base, classes)
+            if self._team.leads:
+                storage.FORMAT.save(self._folder.encoder, storage.to_contents(encoder))
+        if self._team.leads:
+            self._folder.checkpoint.unlink(missing_ok=True)
+        self._team.share(None)  # the file is there
+        return load_encoder(self._folder.encoder)
+
+    def _train_encoder(self, base: ProtocolStep, classes: Sequence[str]) -> DeepLab:
+        name, training = self._settings.encoder, self._settings.training
+        device, seed, checkpoint = self._device, self._settings.head.seed, self._folder.checkpoint
+        workers = self._resources.workers
+        if workers is None:  # on the CPU they would only take cores from the training
+            workers = 0 if device.type == "cpu" else min(_MOST_WORKERS, os.cpu_count() or 1)
+        samples = [one.through(replace(self._intake, extras=())) for one in self._samples(base)]
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            torch.manual_seed(seed % 2**64)
+            spec = describe(name, training.output_stride, training.atrous_rates, classes)
+            encoder = DeepLab(spec)
+            if not checkpoint.exists():
+                load_backbone(encoder, training.backbone_weights)
+            self._progress.note(f"Training {name} on {len(samples)} images, on {device}")
+            trainer = Trainer(encoder, samples, base, training, device, seed, self._team)
+            trainer.train(checkpoint, workers, self._progress)
+        return encoder
 
     def _resumed_model(self) -> Segmenter:
         model = Segmenter.load(self._folder.model)
@@ -217,8 +236,7 @@ class Run:
         pairs = self._progress.read(self._read, own, f"{label}: evaluating")
         items = ((Raster(image), truth) for image, truth in pairs)
         masks = ((truth, made) for made, truth in model.scorer().whole(items, Piece.best_classes))
-        context = self._steps[0], self._names, self._settings, self._team
-        return score_step(masks, step, *context, has_background=self._splits.has_background)
+        return score_step(masks, step, self._steps[0], self._splits, self._settings, self._team)
 
     def _write_results(self, model: Segmenter | None) -> Json:
         steps = [step.notes["result"] for step in model.history.steps] if model else []

@@ -1,6 +1,6 @@
 """A step's scores, from the validation images."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from segacil_ext.experiment.protocol import ProtocolStep
 from segacil_ext.experiment.results import Json
+from segacil_ext.experiment.splits import Splits
 from segacil_ext.labels.classes import BACKGROUND, VOID
 from segacil_ext.scoring.metrics import Confusion
 from segacil_ext.settings import RunSettings
@@ -22,13 +23,12 @@ def score_step(
     pairs: Iterable[tuple[Tensor, Tensor]],
     step: ProtocolStep,
     first: ProtocolStep,
-    names: Sequence[str],
+    splits: Splits,
     settings: RunSettings,
     team: Team,
-    *,
-    has_background: bool,
 ) -> Json:
     """From this worker's true and predicted masks."""
+    names, has_background = splits.names, splits.has_background
     total, overlaps = Confusion(len(names), VOID), []
     conventions = {"score_background": settings.score_background}
     for truth, predicted in pairs:
