@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from segacil_ext.errors import about
+from segacil_ext.experiment.splits import Splits, domain_of
 from segacil_ext.labels.classes import BACKGROUND, VOID, ids_by_key, name_key
-from segacil_ext.settings import Order
+from segacil_ext.settings import Order, RunSettings
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,22 @@ class ProtocolStep:
         background = BACKGROUND if score_background else VOID
         future = VOID if future_classes == "ignore" else background
         return _relabelled(mask, {BACKGROUND: background, **dict.fromkeys(self.future, future)})
+
+
+def plan_steps(settings: RunSettings, splits: Splits) -> list[ProtocolStep]:
+    background, *names = splits.names
+    if settings.setting == "domain":
+        domains = sorted(set(map(domain_of, splits.train.readings)))
+        if len(domains) < 2:
+            message = f"a domain is a folder of training images, and all are in {domains[0]!r}"
+            raise about(ValueError(message), "setting")
+        places = ordered(domains, settings.domain_order, "domain")
+        return plan_domains(settings.task, len(names), [domains[n] for n in places])
+    order = settings.class_order
+    if isinstance(order, tuple) and splits.has_background:
+        order = order[name_key(order[0]) in ("0", name_key(background)) :]  # papers list it
+    places = ordered(names, order, "class", first=int(splits.has_background))
+    return plan(settings.task, settings.setting, [place + 1 for place in places])
 
 
 def plan(task: str, setting: str, order: Sequence[int]) -> list[ProtocolStep]:

@@ -18,11 +18,10 @@ from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.errors import warn
 from segacil_ext.experiment import figures
 from segacil_ext.experiment.folder import RunFolder
-from segacil_ext.experiment.protocol import ProtocolStep
+from segacil_ext.experiment.protocol import ProtocolStep, plan_steps
 from segacil_ext.experiment.results import Json
 from segacil_ext.experiment.scoring import UNSCORED, score_step
 from segacil_ext.experiment.splits import domain_of, open_splits
-from segacil_ext.experiment.steps import plan_steps
 from segacil_ext.experiment.training import Trainer
 from segacil_ext.experiment.transforms import centre_square
 from segacil_ext.features import recipe_type

@@ -1,4 +1,4 @@
-"""Draws a small data set of shapes, in the VOC layout."""
+"""Draws a small data set of shapes, in the VOC layout. It loads without torch."""
 
 import io
 from pathlib import Path
@@ -9,6 +9,8 @@ from PIL import Image, ImageDraw
 from segacil_ext.files.atomic import write_file
 from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.palette import palette
+from segacil_ext.outputs.folder import OutputFolder
+from segacil_ext.raster.images import visible_files
 
 # Each shape's corners and its typical colour.
 SHAPES = {
@@ -18,6 +20,13 @@ SHAPES = {
     "pentagon": (5, (230, 200, 60)),
     "hexagon": (6, (190, 80, 210)),
 }
+
+
+def draw_demo(out: Path) -> Path:
+    with OutputFolder(out / "shapes") as folder:
+        draw_shapes(drawn := folder.staging, train=160, val=40, size=96)
+        folder.put({path.relative_to(drawn).as_posix(): path for path in visible_files(drawn)})
+    return folder.root
 
 
 def draw_shapes(root: Path, train: int, val: int, size: int, seed: int = 0) -> None:
