@@ -24,7 +24,7 @@ def report(
     choice("the format", format_, FORMATS)
     rows = gather(runs)
     if plot:
-        from segacil_ext.experiment.curves import plot_curves
+        from segacil_ext.experiment.figures import plot_curves
         from segacil_ext.outputs.folder import output_file
 
         with output_file(plot, "plot") as staged:

@@ -1,19 +1,52 @@
-"""A run's pictures."""
+"""Plots of mIoU, and a run's examples. It loads without torch."""
 
-from collections.abc import Sequence
+import io
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Patch
-from torch import Tensor
+from matplotlib.ticker import MaxNLocator
 
-from segacil_ext.experiment.curves import plot_curves, save_figure
+from segacil_ext.errors import about
 from segacil_ext.experiment.report import Spread
 from segacil_ext.experiment.results import Json
+from segacil_ext.files.atomic import write_file
+from segacil_ext.files.mark import MARK
 from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.palette import palette
 from segacil_ext.outputs.fonts import legible
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def plot_curves(curves: Mapping[str, Sequence[Spread | None]], path: Path, title: str = "") -> None:
+    """A band is one deviation wide on each side."""
+    if path.suffix.lower() not in _SUFFIXES:
+        raise about(ValueError(f"{path.name!r} must end in {', '.join(_SUFFIXES)}"), "plot")
+    figure = Figure(figsize=(6, 3.8 + 0.2 * len(curves)), layout="constrained")
+    axes, lines = figure.subplots(), []
+    for curve in curves.values():
+        steps = np.arange(1, len(curve) + 1)
+        means = np.array([point.mean if point else math.nan for point in curve])
+        deviations = np.array([(point and point.deviation) or 0 for point in curve])
+        lines += axes.plot(steps, means, marker="o")
+        band = means - deviations, means + deviations
+        axes.fill_between(steps, *band, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+    axes.set(xlabel="step", ylabel="mIoU (%)", ylim=(0, 100), title=title)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.grid(alpha=0.3)
+    legend = figure.legend(lines, ["name"] * len(lines), loc="outside lower center", fontsize=8)
+    for text, label in zip(legend.get_texts(), curves, strict=True):
+        text.set(text=label, parse_math=False)  # only now, as it may hold "$" or start with "_"
+    _save(figure, path, bbox_inches="tight")
 
 
 def plot_miou(results: Json, path: Path) -> None:
@@ -26,7 +59,7 @@ def plot_miou(results: Json, path: Path) -> None:
 
 
 def draw_examples(
-    examples: Sequence[tuple[Tensor, Tensor, Tensor]], names: Sequence[str], path: Path
+    examples: Sequence[tuple["Tensor", "Tensor", "Tensor"]], names: Sequence[str], path: Path
 ) -> None:
     """A column for each (image, truth, prediction)."""
     colours = palette()
@@ -48,4 +81,11 @@ def draw_examples(
     for text, label in zip(legend.get_texts(), labels, strict=True):
         name, font = legible(names[label])  # set only now, as it may hold "$" or start with "_"
         text.set(text=name, parse_math=False, fontproperties=FontProperties(fname=font))
-    save_figure(figure, path)
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path, **options: Any) -> None:
+    kind = path.suffix[1:].lower()
+    metadata = {"comment": MARK} if kind == "png" else None
+    figure.savefig(file := io.BytesIO(), format=kind, dpi=110, metadata=metadata, **options)
+    write_file(path, file.getvalue())
