@@ -81,10 +81,12 @@ def learn(
 
 def forget(model: options.Model, images: Images, device: options.Device = None) -> None:
     """Take images out of MODEL, as if it had never learned them. No masks are needed."""
-    from segacil_ext.workflows import editing
     from segacil_ext.workflows.devices import choose_device
+    from segacil_ext.workflows.model_file import editing
 
-    count = editing.forget(model, images, choose_device(device), output.ConsoleProgress())
+    place, progress = choose_device(device), output.ConsoleProgress()
+    with editing(model, progress) as segmenter, progress.busy("Forgetting"):
+        count = segmenter.to(place).forget(images)
     output.show(f"{model} has forgotten {output.count(count, 'image')}")
 
 
@@ -109,12 +111,11 @@ def predict(
         real("the pixel size", pixel_size, _LARGEST_PIXEL, positive=True)
 
     from segacil_ext.outputs import areas, jobs
-    from segacil_ext.workflows.devices import choose_device
     from segacil_ext.workflows.model_file import open_to_predict
     from segacil_ext.workflows.predict import planned, predict
 
     with planned(jobs.named_images(images), out, overlays=overlays, confidence=confidence) as made:
-        segmenter = open_to_predict(model, choose_device(device), balance, scale, levels)
+        segmenter = open_to_predict(model, device, balance, scale, levels)
         predict(segmenter, made, pixel_size, output.ConsoleProgress())
     for job, entry in made.written.items():
         if entry.stem != job.stem or Path(job.stem).name != job.image.stem:
@@ -143,10 +144,9 @@ def evaluate(
 ) -> None:
     """Score MODEL on a labelled folder: each class, its confusions, and the worst images."""
     from segacil_ext.labels.folder import Folder
-    from segacil_ext.workflows.devices import choose_device
     from segacil_ext.workflows.model_file import open_to_predict
 
-    segmenter = open_to_predict(model, choose_device(device), balance, scale, levels)
+    segmenter = open_to_predict(model, device, balance, scale, levels)
     masks = MaskSettings(unlabelled, threshold, voc_colours)
     scores = segmenter.evaluate(Folder(data, split, output.ConsoleProgress(), masks=masks))
     (output.show_json if json else show_scores)(scores)

@@ -68,9 +68,10 @@ def rename(
     ] = False,
 ) -> None:
     """Rename a class of MODEL, or join it to another."""
-    from segacil_ext.workflows import editing
+    from segacil_ext.workflows.model_file import editing
 
-    renamed = editing.rename(model, old, new, output.ConsoleProgress(), join=join)
+    with editing(model, output.ConsoleProgress()) as renamed:
+        renamed.rename(old, new, join)
     change = f"{old!r} is now {'part of ' * join}{new!r}"
     output.show(f"{change}. {model} has {len(renamed.class_names)} classes")
 

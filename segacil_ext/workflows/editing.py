@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
-
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.errors import about
 from segacil_ext.extras import require
@@ -31,17 +29,6 @@ def adjust(
             model.propagate = propagate
             require_propagation(model.encoder, model.checked_settings())
         model.head.adjust(balance=balance, gamma=gamma)
-
-
-def forget(path: Path, images: Sequence[Path], device: torch.device, progress: Progress) -> int:
-    with model_file.editing(path, progress) as model, progress.busy("Forgetting"):
-        return model.to(device).forget(images)
-
-
-def rename(path: Path, old: str, new: str, progress: Progress, *, join: bool) -> Segmenter:
-    with model_file.editing(path, progress) as model:
-        model.rename(old, new, join)
-    return model
 
 
 def merge(paths: Sequence[Path], base: Path | None, out: Path, progress: Progress) -> Segmenter:
@@ -75,7 +62,7 @@ def export(
     if suffix == ".onnx":
         for package in ("onnx", "onnxruntime", "onnxscript"):
             require(package, "onnx", "exporting to ONNX")
-    model = model_file.open_to_predict(path, balance=balance)
+    model = model_file.open_to_predict(path, "cpu", balance)
     model.head = without_sums(model.head)
     if real_path(out) == real_path(path):
         raise about(FileExistsError(f"{out} is the model itself, and would be lost"), "out")

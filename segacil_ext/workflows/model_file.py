@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import torch
 from filelock import FileLock, Timeout
 
 from segacil_ext.errors import about
@@ -14,15 +13,17 @@ from segacil_ext.labels.classes import check_limit
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter
 from segacil_ext.settings import ImageSettings, ModelSettings
+from segacil_ext.workflows.devices import choose_device
 
 
 def open_to_predict(
     path: Path,
-    device: torch.device | None = None,
+    device_name: str | None,
     balance: float | None = None,
     scale: float | None = None,
     range: tuple[float, float] | None = None,
 ) -> Segmenter:
+    device = choose_device(device_name)
     model = Segmenter.open(path, to_predict=True)
     check_limit(model.class_names)
     model.head.adjust(balance=balance)
@@ -31,7 +32,7 @@ def open_to_predict(
     if range is not None:
         checked = ImageSettings(range=range).range or range
         model.intake = replace(model.intake, ranges=[checked] * (model.intake.bands or 3))
-    return model.to(device) if device else model
+    return model.to(device)
 
 
 def save_solved(model: Segmenter, path: Path, progress: Progress) -> None:
