@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from segacil_ext import __version__
-from segacil_ext.cli import bench, check, folders, models, output, paint, protocols, report
+from segacil_ext.cli import bench, check, folders, models, output, paint, protocols
 from segacil_ext.errors import WorkerError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -30,7 +30,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         models.merge,
         models.subtract,
     ),
-    "Protocols": (protocols.demo, protocols.run, report.report),
+    "Protocols": (protocols.demo, protocols.run, protocols.report),
     "Speed": (bench.bench,),
 }
 for panel, commands in _PANELS.items():

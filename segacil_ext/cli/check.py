@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from segacil_ext.cli import options, output
+from segacil_ext.labels.classes import VOID
 from segacil_ext.settings import MaskSettings
 
 if TYPE_CHECKING:
@@ -30,8 +31,7 @@ def check(
     masks = MaskSettings(unlabelled, threshold, voc_colours)
 
     from segacil_ext.labels.folder import check_splits
-    from segacil_ext.workflows.advice import advise
-    from segacil_ext.workflows.sheet import check_place, write_sheet
+    from segacil_ext.workflows.check import advise, check_place, write_sheet
 
     if sheet:
         check_place(sheet)
@@ -61,8 +61,6 @@ def check(
 
 
 def _show(survey: "Survey", findings: "Findings") -> None:
-    from segacil_ext.labels.classes import VOID
-
     output.show(survey.dataset.description)
     names = {**dict(enumerate(survey.dataset.classes.names)), VOID: "(void)"}
     rows = [(n, str(survey.images(c)), f"{survey.pixels(c):,}") for c, n in names.items()]

@@ -1,4 +1,4 @@
-"""The commands that run an incremental protocol: `run` and `demo`."""
+"""The commands of incremental protocols: `run`, `demo`, and `report`, which never loads torch."""
 
 import csv
 import re
@@ -11,6 +11,8 @@ import typer
 from segacil_ext.cli import options, output
 from segacil_ext.cli.options import HEAD, MACHINE, among, option
 from segacil_ext.errors import warn
+from segacil_ext.experiment.report import gather
+from segacil_ext.experiment.tables import FORMATS
 from segacil_ext.settings import (
     HeadSettings,
     ModelSettings,
@@ -18,6 +20,7 @@ from segacil_ext.settings import (
     Resources,
     RunSettings,
     TrainingSettings,
+    choice,
     run_settings,
 )
 
@@ -206,6 +209,27 @@ def demo(
         "The steps equal joint learning: the sums are the same to the last bit, and the weights "
         f"differ by {comparison.weight_difference:g}.\nSee {out / 'steps' / 'examples.png'}"
     )
+
+
+def report(
+    runs: Annotated[list[Path], typer.Argument(help="Runs' folders, or their results.json.")],
+    format_: Annotated[
+        str, typer.Option("--format", help="text, markdown, csv or latex.")
+    ] = "text",
+    plot: Annotated[
+        Path | None, typer.Option(help="Also draw mIoU by step, as a PNG, PDF or SVG.")
+    ] = None,
+) -> None:
+    """Make one table of many runs, with mean and deviation over seeds and class orders."""
+    choice("the format", format_, FORMATS)
+    rows = gather(runs)
+    if plot:
+        from segacil_ext.experiment.figures import plot_curves
+        from segacil_ext.outputs.folder import output_file
+
+        with output_file(plot, "plot") as staged:
+            plot_curves({row.label: row.curve for row in rows}, staged)
+    output.show(FORMATS[format_](rows).removesuffix("\n"))
 
 
 def _warn_unused(reason: str, names: Iterable[str]) -> None:
