@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from segacil_ext.files.atomic import real_path
@@ -54,6 +55,19 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def numbered(name: str) -> Iterator[str]:
+    """NAME, NAME-2, NAME-3 and so on, to find one that is free."""
+    yield name
+    yield from (f"{name}-{number}" for number in count(2))
+
+
+def free_name(wanted: str, taken: set[str]) -> str:
+    """`taken` holds folded names, and gains this one."""
+    name = next(name for name in numbered(wanted) if folded(name) not in taken)
+    taken.add(folded(name))
+    return name
+
+
 def _keys(image: Path, out: Path) -> list[str]:
     """Hashed, since an output folder is handed on, and a path may name a patient."""
     facts = [os.path.relpath(image, out)]
@@ -74,12 +88,8 @@ def _distinct_stems(names: Sequence[Path]) -> list[str]:
     """A stem that two images share takes each one's suffix and, if need be, a number."""
     stems = [os.path.splitext(name)[0] for name in names]  # noqa: PTH122
     uses = Counter(map(folded, stems))
-    taken, distinct = set(uses), []
-    for name, stem in zip(names, stems, strict=True):
-        chosen, number = stem, 1
-        while uses[folded(stem)] > 1 and folded(chosen) in taken:
-            chosen = f"{stem}-{name.suffix[1:]}" + f"-{number}" * (number > 1)
-            number += 1
-        taken.add(folded(chosen))
-        distinct.append(chosen)
-    return distinct
+    taken = set(uses)
+    return [
+        stem if uses[folded(stem)] == 1 else free_name(f"{stem}-{name.suffix[1:]}", taken)
+        for name, stem in zip(names, stems, strict=True)
+    ]

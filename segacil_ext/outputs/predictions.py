@@ -8,14 +8,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 from segacil_ext.errors import warn
 from segacil_ext.files.atomic import real_path, write_file
 from segacil_ext.files.spreadsheets import as_text
 from segacil_ext.outputs.folder import OutputFolder
-from segacil_ext.outputs.jobs import Job, folded
+from segacil_ext.outputs.jobs import Job, folded, numbered
 from segacil_ext.outputs.manifest import Entry, Manifest
 from segacil_ext.outputs.writer import Legend, Row, Staged, Writer
 from segacil_ext.raster.picture import slice_name
@@ -160,7 +159,7 @@ class Predictions:
 
     def _table_file(self, table: str) -> str:
         """TABLE.csv, unless that is someone else's or has been changed: then TABLE-2.csv."""
-        names = (table + f"-{number}" * (number > 1) + ".csv" for number in count(1))
+        names = (f"{stem}.csv" for stem in numbered(table))
         if (name := next(filter(self.folder.is_free, names))) != f"{table}.csv":
             warn(
                 f"{self.folder.root / table}.csv is not as predict left it, so it stays, and the "
@@ -172,7 +171,7 @@ class Predictions:
 def _prefixes(job: Job) -> Iterator[str]:
     yield ""
     above = real_path(job.image.parents[job.stem.count("/")]).name.lstrip(".") or "images"
-    yield from (above + f"-{number}" * (number > 1) + "/" for number in count(1))
+    yield from (f"{name}/" for name in numbered(above))
 
 
 def _save_table(rows: Sequence[Row], path: Path) -> Path:

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from segacil_ext.files.mark import is_marked
 from segacil_ext.labels.dataset import Dataset, NoSuchSplitError, Sample
 from segacil_ext.labels.findings import Findings, UnlabelledError
 from segacil_ext.labels.layouts import has_layout, open_dataset
-from segacil_ext.outputs.jobs import folded
+from segacil_ext.outputs.jobs import folded, free_name
 from segacil_ext.paint.project import Project
 from segacil_ext.raster.images import is_picture, read_picture, slices_of, visible_files
 from segacil_ext.raster.picture import Picture, slice_name
@@ -111,7 +110,8 @@ def find_items(folder: Path, project: Project, brought: Dataset | None) -> list[
     taken = set(map(folded, project.stems.values()))
     for name, (path, index) in named.items():
         if name not in project.stems:
-            project.stems[name] = _free_stem(path, index, taken)
+            wanted = path.stem if index is None else f"{path.stem}-{index + 1:04}"
+            project.stems[name] = free_name(wanted, taken)
     copies = {folded(path.stem): path for path in visible_files(project.images)}
     items = []
     for number, (name, stem) in enumerate(project.stems.items()):
@@ -143,14 +143,6 @@ def _images(folder: Path, masks: set[Path]) -> Iterable[tuple[Path, int | None]]
 
 def _below(folder: Path, path: Path) -> str:
     return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
-
-
-def _free_stem(path: Path, index: int | None, taken: set[str]) -> str:
-    own = path.stem if index is None else f"{path.stem}-{index + 1:04}"
-    choices = (own + f"-{number}" * (number > 1) for number in count(1))
-    stem = next(stem for stem in choices if folded(stem) not in taken)
-    taken.add(folded(stem))
-    return stem
 
 
 def _naturally(name: str) -> list[tuple[int, str]]:
