@@ -13,7 +13,7 @@ from segacil_ext.extras import require
 from segacil_ext.settings import PaintSettings, integer
 
 if TYPE_CHECKING:
-    from segacil_ext.paint.recipe import Recipe
+    from segacil_ext.paint.procedure import Procedure
 
 _MODEL = "painted.safetensors"
 
@@ -72,14 +72,14 @@ def paint(
         serve(workspace, listener, announce)
 
 
-def commands(recipe: "Recipe") -> str:
+def commands(procedure: "Procedure") -> str:
     """For a POSIX shell."""
-    settings, images = recipe.settings, recipe.settings.images
-    lines = [["cp", str(recipe.start.absolute()), _MODEL]] if recipe.start else []
-    for old, new, join in recipe.renames:
+    settings, images = procedure.settings, procedure.settings.images
+    lines = [["cp", str(procedure.start.absolute()), _MODEL]] if procedure.start else []
+    for old, new, join in procedure.renames:
         lines.append(["segacil", "rename", _MODEL, *["--join"] * join, "--", old, new])
     flags = {
-        "data": [recipe.folder.absolute()],
+        "data": [procedure.folder.absolute()],
         **{name: [getattr(settings, name)] for name in ("features", "encoder", "scale")},
         "encoder_precision": [settings.encoder_precision] * (settings.encoder_precision != "auto"),
         "channels": images.channels,

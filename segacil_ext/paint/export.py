@@ -12,7 +12,7 @@ from segacil_ext.paint import messages
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.changes import Changes
 from segacil_ext.paint.classes import Classes
-from segacil_ext.paint.recipe import Recipe
+from segacil_ext.paint.procedure import Procedure
 from segacil_ext.progress import Progress, following
 from segacil_ext.segmenter import Segmenter
 from segacil_ext.segmenter.record import MODEL_FILE
@@ -39,20 +39,20 @@ class Export(Progress):
 
     def run(
         self,
-        prepare: Callable[[], tuple[Recipe, Classes]],
+        prepare: Callable[[], tuple[Procedure, Classes]],
         items: Sequence[Item],
         device: str | None,
     ) -> None:
         partial = None
         try:
-            recipe, classes = prepare()
-            shutil.rmtree(partial := recipe.folder / ".export", ignore_errors=True)
-            model = self._learn(recipe, classes, device)
+            procedure, classes = prepare()
+            shutil.rmtree(partial := procedure.folder / ".export", ignore_errors=True)
+            model = self._learn(procedure, classes, device)
             self.reads_labels = False
             model_file.save_solved(model, partial / MODEL_FILE, self)
             problems = self._predict(model, items, partial / "masks") if self._asked.masks else []
             self._tell("Finishing", 1)
-            names = (recipe.folder / f"export-{number}" for number in count(1))
+            names = (procedure.folder / f"export-{number}" for number in count(1))
             folder = partial.rename(next(name for name in names if not name.exists()))
             ended = {"status": "done", "folder": str(folder.absolute()), "problems": problems}
         except _CancelledError:
@@ -78,10 +78,10 @@ class Export(Progress):
         self.state = {"status": "running", "label": label, "share": share}
         self._changes.tell()
 
-    def _learn(self, recipe: Recipe, classes: Classes, device: str | None) -> Segmenter:
-        folder, settings = Folder(recipe.folder, "train", self), recipe.settings
+    def _learn(self, procedure: Procedure, classes: Classes, device: str | None) -> Segmenter:
+        folder, settings = Folder(procedure.folder, "train", self), procedure.settings
         folder.survey()
-        model = recipe.model(device)
+        model = procedure.model(device)
         model.suit(folder, settings.images)
         model.learn(folder, settings.replace, again=settings.again)
         colours = dict(classes.table.by_id.values())

@@ -22,8 +22,8 @@ from segacil_ext.paint.labels import Labels
 from segacil_ext.paint.lessons import Lessons
 from segacil_ext.paint.overlay import Box, Overlay
 from segacil_ext.paint.pictures import Pictures, Pixels
+from segacil_ext.paint.procedure import inherited_ids
 from segacil_ext.paint.project import Project
-from segacil_ext.paint.recipe import inherited_ids
 
 if TYPE_CHECKING:
     from segacil_ext.scoring.scorer import Scorer

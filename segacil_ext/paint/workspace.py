@@ -16,7 +16,6 @@ from segacil_ext.labels.classes import BACKGROUND, VOID
 from segacil_ext.labels.dataset import Labels as Mask
 from segacil_ext.labels.findings import Findings
 from segacil_ext.paint import messages
-from segacil_ext.paint import recipe as recipes
 from segacil_ext.paint.catalogue import Item, brought_labels, find_items
 from segacil_ext.paint.changes import Changes
 from segacil_ext.paint.classes import Classes
@@ -24,8 +23,15 @@ from segacil_ext.paint.editor import Editor
 from segacil_ext.paint.follower import Follower, View
 from segacil_ext.paint.labels import Labels
 from segacil_ext.paint.pictures import Pictures
+from segacil_ext.paint.procedure import (
+    Procedure,
+    from_model_ids,
+    procedure_for,
+    remember,
+    starting_model,
+    with_brought,
+)
 from segacil_ext.paint.project import Project
-from segacil_ext.paint.recipe import Recipe
 from segacil_ext.paint.scout import Scout
 from segacil_ext.raster.intake import as_tensor
 from segacil_ext.settings import PaintSettings
@@ -40,7 +46,7 @@ _PROBLEMS_SHOWN = 5
 class Wording(NamedTuple):
     """Only the command line knows its flags."""
 
-    command: Callable[[Recipe], str]
+    command: Callable[[Procedure], str]
     explain: Callable[[Exception], str]
 
 
@@ -76,11 +82,11 @@ class Workspace:
     ) -> None:
         self._folder, self.project, self._device, self.wording = folder, project, device, wording
         self.changes, self.closed, self.findings = Changes(), threading.Event(), Findings()
-        self._brought = brought_labels(folder, recipes.remember(project, settings), self.findings)
-        self._start = recipes.starting_model(project, settings)
+        self._brought = brought_labels(folder, remember(project, settings), self.findings)
+        self._start = starting_model(project, settings)
         self.items = find_items(folder, project, self._brought)
         self._by_id = {item.id: item for item in self.items}
-        project.save(recipes.with_brought(project.classes, self._brought))
+        project.save(with_brought(project.classes, self._brought))
 
         names = self._brought.classes.names if self._brought else []
         self.pictures = Pictures(project, self.items, settings.images)
@@ -141,11 +147,11 @@ class Workspace:
     def export(self, asked: messages.Export) -> None:
         from segacil_ext.paint.export import Export
 
-        def prepare() -> tuple[Recipe, Classes]:
+        def prepare() -> tuple[Procedure, Classes]:
             painted = {label for item in self._labelled() for label in self.labels.pixels[item]}
             if not (painted if self._start else painted - {BACKGROUND}):
                 raise ValueError("paint an object first, so that there is something to learn")
-            return self._recipe(self.project.classes), self.project.classes
+            return self._procedure(self.project.classes), self.project.classes
 
         with self._editing:
             if self._export and self._export.state["status"] == "running":
@@ -184,16 +190,16 @@ class Workspace:
             "undo": len(self._editor.done),
             "redo": len(self._editor.undone),
             "problems": list(self._problems.values())[-_PROBLEMS_SHOWN:],
-            "command": self.wording.command(self._recipe(classes)),
+            "command": self.wording.command(self._procedure(classes)),
             "export": self._export and self._export.state,
             **self.follower.describe(),
         }
 
-    def _recipe(self, classes: Classes) -> Recipe:
-        return recipes.recipe(self.project, classes, self._start)
+    def _procedure(self, classes: Classes) -> Procedure:
+        return procedure_for(self.project, classes, self._start)
 
     def _model(self) -> tuple["Segmenter", tuple[int, ...]]:
-        model = self._recipe(classes := self.project.classes).model(self._device)
+        model = self._procedure(classes := self.project.classes).model(self._device)
         if not self._start:  # what "auto" has come to
             self.project.settings["encoder_precision"] = model.encoder.precision
         return model, classes.inherited
@@ -205,7 +211,7 @@ class Workspace:
             from segacil_ext.segmenter.draft import learned_mask
 
             if (learned := learned_mask(self._start, as_tensor(image))) is not None:
-                ids = np.array(recipes.from_model_ids(self.project.classes), np.uint8)
+                ids = np.array(from_model_ids(self.project.classes), np.uint8)
                 return np.asarray(ids[learned])
         return np.full(image.shape[:2], VOID, np.uint8)
 

@@ -1,5 +1,5 @@
 """How the painted folder becomes a model. The page's preview, the export and the command that the
-page shows all follow one `Recipe`."""
+page shows all follow one `Procedure`."""
 
 import filecmp
 from collections.abc import Iterator, Sequence
@@ -37,7 +37,7 @@ class Rename(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Procedure:
     """Copy `start`, if there is one, rename its classes, and have it learn `folder`."""
 
     folder: Path
@@ -65,17 +65,17 @@ class Recipe:
         return model
 
 
-def recipe(project: Project, classes: Classes, start: "Segmenter | None") -> Recipe:
+def procedure_for(project: Project, classes: Classes, start: "Segmenter | None") -> Procedure:
     images = project.intake.settings()
     if start is None:
         own = {name: project.settings[name] for name in _OF_THE_ENCODER if name in project.settings}
-        return Recipe(
+        return Procedure(
             project.root, None, (), LearnSettings(**own, features="pixels", images=images)
         )
     gaps = start.history.has_gaps(start.head)
     images = ImageSettings() if start.intake.ranges else replace(images, channels=None)
     settings = LearnSettings(again=gaps, replace=not gaps, images=images)
-    return Recipe(
+    return Procedure(
         project.root, project.start, tuple(_renames(start.class_names, classes)), settings
     )
 
@@ -139,7 +139,7 @@ def with_brought(classes: Classes, brought: Dataset | None) -> Classes:
 
 
 def inherited_ids(inherited: Sequence[int]) -> list[int]:
-    """The page's id for each class of the recipe's model, once that has been renamed."""
+    """The page's id for each class of the procedure's model, once that has been renamed."""
     return list(dict.fromkeys(inherited)) or [0]
 
 
