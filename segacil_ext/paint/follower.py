@@ -22,7 +22,6 @@ from segacil_ext.paint.labels import Labels
 from segacil_ext.paint.lessons import Lessons
 from segacil_ext.paint.overlay import Box, Overlay
 from segacil_ext.paint.pictures import Pictures, Pixels
-from segacil_ext.paint.procedure import inherited_ids
 from segacil_ext.paint.project import Project
 
 if TYPE_CHECKING:
@@ -117,7 +116,7 @@ class Follower:
 
             model, inherited = self._make()
             model.adopt(self._project.intake)
-            self.lessons = Lessons(Draft(model), inherited_ids(inherited), self._labels, self._read)
+            self.lessons = Lessons(Draft(model), inherited, self._labels, self._read)
             self.predict_again()
         finally:
             self._inherited = inherited

@@ -90,9 +90,7 @@ class Labels:
         if item not in self.stamps:
             if item.brought and copied:
                 ids = [self._project.classes.brought[name] for name in self._brought]
-                theirs = np.array(ids + [VOID] * (VOID + 1 - len(ids)), np.uint8)[
-                    item.brought.stored()[1]
-                ]
+                theirs = renumbered(item.brought.stored()[1], ids)
                 if mask is None or not np.array_equal(mask, theirs):
                     self._write(item, mask := theirs, copied=True)
             item.keep()  # a server may have been killed between the two files
@@ -129,6 +127,11 @@ class Labels:
 def counted(mask: Mask) -> dict[int, int]:
     """The pixels of each class that has any."""
     return {label: n for label, n in enumerate(Image.fromarray(mask).histogram()[:VOID]) if n}
+
+
+def renumbered(mask: Mask, ids: Sequence[int]) -> Mask:
+    """Value n becomes `ids[n]`, and any other VOID."""
+    return np.array([*ids, *[VOID] * (VOID + 1 - len(ids))], np.uint8)[mask]
 
 
 def _hash(mask: Mask) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from segacil_ext.labels.classes import VOID
+from segacil_ext.labels.classes import BACKGROUND, VOID
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.labels import Labels, counted
 from segacil_ext.paint.pictures import Pixels
@@ -19,10 +19,15 @@ if TYPE_CHECKING:
 
 class Lessons:
     def __init__(
-        self, draft: "Draft", ids: Sequence[int], labels: Labels, read: Callable[[Item], Pixels]
+        self,
+        draft: "Draft",
+        inherited: Sequence[int],
+        labels: Labels,
+        read: Callable[[Item], Pixels],
     ) -> None:
         self.draft, self._labels, self._read = draft, labels, read
-        self.ids = list(ids)  # the page's, for each of the draft's
+        # The page's id for each of the draft's classes. Those that were joined are one there.
+        self.ids = list(dict.fromkeys(inherited)) or [BACKGROUND]
         self.locks: dict[Item, threading.Lock] = defaultdict(threading.Lock)
         self.broken: set[Item] = set()
         self._images: dict[Item, DraftImage] = {}

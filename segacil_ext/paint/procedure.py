@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import write_file
-from segacil_ext.labels.classes import VOID, check_limit, name_key
+from segacil_ext.labels.classes import check_limit, name_key
 from segacil_ext.labels.dataset import Dataset
 from segacil_ext.paint.classes import Classes
 from segacil_ext.paint.project import CACHE, Project
@@ -136,16 +136,6 @@ def with_brought(classes: Classes, brought: Dataset | None) -> Classes:
             classes, label = classes.matched(name, colours.get(place), first=not place)
             classes = replace(classes, brought={**classes.brought, name: label})
     return classes if classes.table else classes.added("background")[0]
-
-
-def inherited_ids(inherited: Sequence[int]) -> list[int]:
-    """The page's id for each class of the procedure's model, once that has been renamed."""
-    return list(dict.fromkeys(inherited)) or [0]
-
-
-def from_model_ids(classes: Classes) -> list[int]:
-    """The page's id for each value of a mask of the starting model, as it was."""
-    return [*classes.inherited, *[VOID] * (VOID + 1 - len(classes.inherited))]
 
 
 def _renames(names: Sequence[str], classes: Classes) -> Iterator[Rename]:

@@ -21,11 +21,10 @@ from segacil_ext.paint.changes import Changes
 from segacil_ext.paint.classes import Classes
 from segacil_ext.paint.editor import Editor
 from segacil_ext.paint.follower import Follower, View
-from segacil_ext.paint.labels import Labels
+from segacil_ext.paint.labels import Labels, renumbered
 from segacil_ext.paint.pictures import Pictures
 from segacil_ext.paint.procedure import (
     Procedure,
-    from_model_ids,
     procedure_for,
     remember,
     starting_model,
@@ -211,8 +210,7 @@ class Workspace:
             from segacil_ext.segmenter.draft import learned_mask
 
             if (learned := learned_mask(self._start, as_tensor(image))) is not None:
-                ids = np.array(from_model_ids(self.project.classes), np.uint8)
-                return np.asarray(ids[learned])
+                return renumbered(learned, self.project.classes.inherited)
         return np.full(image.shape[:2], VOID, np.uint8)
 
     def _labelled(self, pause: Callable[[], object] = lambda: None) -> list[Item]:
