@@ -110,10 +110,14 @@ def save(path: Path, data: bytes) -> None:
 
 def save_picture(picture: Image.Image, path: Path) -> None:
     """As a PNG or a JPEG, by its suffix, and with the mark."""
-    file, texts = io.BytesIO(), PngImagePlugin.PngInfo()
     if path.suffix.lower() == ".png":
+        texts = PngImagePlugin.PngInfo()
         texts.add_text("comment", MARK)
-        picture.save(file, "PNG", pnginfo=texts)
+        save(path, encoded(picture, "PNG", pnginfo=texts))
     else:
-        picture.save(file, "JPEG", quality=90, comment=MARK)
-    save(path, file.getvalue())
+        save(path, encoded(picture, "JPEG", quality=90, comment=MARK))
+
+
+def encoded(picture: Image.Image, kind: str, **options: object) -> bytes:
+    picture.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()

@@ -1,7 +1,6 @@
 """Each image's mask, in memory and in the project's folder."""
 
 import hashlib
-import io
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +13,7 @@ from segacil_ext.files.atomic import write_file
 from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.dataset import Labels as Mask
 from segacil_ext.labels.palette import palette
+from segacil_ext.outputs.writer import encoded
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.changes import Changes
 from segacil_ext.paint.project import Project
@@ -115,8 +115,7 @@ class Labels:
         picture.putpalette(_PALETTE)
         if copied:
             texts.add_text(_COPIED, _hash(mask))
-        picture.save(file := io.BytesIO(), "PNG", pnginfo=texts, compress_level=1)
-        write_file(item.mask, file.getvalue())
+        write_file(item.mask, encoded(picture, "PNG", pnginfo=texts, compress_level=1))
         item.keep()
 
     def _enter(self, item: Item, mask: Mask) -> None:

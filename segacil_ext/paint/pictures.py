@@ -1,6 +1,5 @@
 """The images as the model sees them, which is also how the page shows them."""
 
-import io
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from segacil_ext.outputs.writer import encoded
 from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.project import Project
 from segacil_ext.raster.intake import measure
@@ -45,14 +45,14 @@ class Pictures:
 
     def tile(self, item: Item, level: int, x: int, y: int) -> bytes:
         part = under_tile(self.get(item)[..., :3], level, x, y)
-        return _saved(Image.fromarray(part).reduce(2**level), "PNG", compress_level=0)
+        return encoded(Image.fromarray(part).reduce(2**level), "PNG", compress_level=0)
 
     def thumbnail(self, item: Item) -> bytes:
         def make() -> bytes:
             with self._shrinking:  # each is decoded whole
                 picture = Image.fromarray(self.read(item)[..., :3])
                 picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
-            return _saved(picture, "JPEG", quality=85)
+            return encoded(picture, "JPEG", quality=85)
 
         return self._thumbnails.get(item, make)
 
@@ -79,8 +79,3 @@ def under_tile(plane: NDArray[Any], level: int, x: int, y: int) -> NDArray[Any]:
     if not part.size:
         raise ValueError("that tile lies outside the image")
     return part
-
-
-def _saved(picture: Image.Image, kind: str, **options: Any) -> bytes:
-    picture.save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
