@@ -16,6 +16,8 @@ _LONGEST_SIDE = 2048  # it is for looking at; the mask has the full size
 _NARROWEST = 240  # leaves a legend room
 _TINT = 140  # of 255
 
+_font = cache(ImageFont.truetype)
+
 
 class Overlays(Writer):
     @classmethod
@@ -74,8 +76,3 @@ def _draw_legend(entries: Sequence[tuple[str, Colour]], width: int) -> Image.Ima
         pen.rectangle((x, y, x + size, y + size), colour, "black")
         pen.text((x + size + gap, y + size // 2), text, "black", font, "lm")
     return legend
-
-
-@cache
-def _font(path: str, size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(path, size)

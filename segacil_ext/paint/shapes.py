@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from segacil_ext.paint.messages import Point
 from segacil_ext.raster.windows import Window
-
-Point = tuple[float, float]
 
 _FARTHEST = 2**17
 

@@ -1,10 +1,8 @@
 """Teaches a model file one folder, as one step."""
 
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -122,8 +120,15 @@ def _reopened(path: Path, settings: LearnSettings) -> Segmenter:
         **model.head.arguments(),
         **asdict(model.preprocessing),
         **asdict(model.checked_settings()),
+        "encoder_precision": encoder.precision,
     }
-    _refuse_changes(path, fixed, {**own, "encoder_precision": encoder.precision})
+    for name, value in fixed.items():
+        if value not in (None, own.get(name)):
+            message = (
+                f"{path} has {name} {own.get(name)}, which cannot become {value}; leave it out, "
+                "or start a new model"
+            )
+            raise about(ValueError(message), name)
     named = settings.encoder in (None, encoder.name)
     if not named and fingerprint(load_encoder(str(settings.encoder))) != fingerprint(encoder):
         message = (
@@ -135,13 +140,3 @@ def _reopened(path: Path, settings: LearnSettings) -> Segmenter:
     model.ledger = model.ledger if settings.ledger is None else settings.ledger
     model.pseudo_labels = True  # a folder says for itself which classes it labels
     return model
-
-
-def _refuse_changes(path: Path, given: Mapping[str, Any], own: Mapping[str, Any]) -> None:
-    for name, value in given.items():
-        if value not in (None, own.get(name)):
-            message = (
-                f"{path} has {name} {own.get(name)}, which cannot become {value}; leave it out, "
-                "or start a new model"
-            )
-            raise about(ValueError(message), name)
