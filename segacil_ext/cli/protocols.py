@@ -192,7 +192,7 @@ def demo(
 ) -> None:
     """Learn drawn shapes step by step, and show that this equals learning them at once."""
     if not learn:
-        from segacil_ext.experiment.shapes import draw_demo
+        from segacil_ext.experiment.demo_data import draw_demo
 
         output.show(f"Drew labelled shapes in {draw_demo(out)}")
         return

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import torch
 
+from segacil_ext.experiment.demo_data import draw_demo
 from segacil_ext.experiment.folder import RunFolder
 from segacil_ext.experiment.results import Json
 from segacil_ext.experiment.run import Run
-from segacil_ext.experiment.shapes import draw_demo
 from segacil_ext.head.analytic import exact
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter

@@ -1,5 +1,6 @@
-"""Draws a small data set of shapes, in the VOC layout. It loads without torch."""
+"""Draws a small data set of shapes, in the VOC layout."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,6 @@ from PIL import Image, ImageDraw
 from segacil_ext.files.atomic import write_file
 from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.palette import palette
-from segacil_ext.outputs.folder import OutputFolder
-from segacil_ext.outputs.writer import encoded
-from segacil_ext.raster.images import visible_files
 
 # Each shape's corners and its typical colour.
 SHAPES = {
@@ -20,13 +18,6 @@ SHAPES = {
     "pentagon": (5, (230, 200, 60)),
     "hexagon": (6, (190, 80, 210)),
 }
-
-
-def draw_demo(out: Path) -> Path:
-    with OutputFolder(out / "shapes") as folder:
-        draw_shapes(drawn := folder.staging, train=160, val=40, size=96)
-        folder.put({path.relative_to(drawn).as_posix(): path for path in visible_files(drawn)})
-    return folder.root
 
 
 def draw_shapes(root: Path, train: int, val: int, size: int, seed: int = 0) -> None:
@@ -41,9 +32,13 @@ def draw_shapes(root: Path, train: int, val: int, size: int, seed: int = 0) -> N
             # The shape on top goes through the classes in turn, so that each of them occurs.
             labels = [random.randint(len(SHAPES)) + 1, index % len(SHAPES) + 1]
             image, mask = _draw(random, labels, size)
-            jpeg, png = encoded(image, "JPEG", quality=92), encoded(mask, "PNG")
-            write_file(root / f"JPEGImages/{stem}.jpg", jpeg, durable=False)
-            write_file(root / f"SegmentationClass/{stem}.png", png, durable=False)
+            _save(image, root / f"JPEGImages/{stem}.jpg", "JPEG", quality=92)
+            _save(mask, root / f"SegmentationClass/{stem}.png", "PNG")
+
+
+def _save(picture: Image.Image, path: Path, kind: str, **options: int) -> None:
+    picture.save(file := io.BytesIO(), kind, **options)
+    write_file(path, file.getvalue(), durable=False)
 
 
 def _draw(
