@@ -58,16 +58,3 @@ class Masks(Writer):
             extratags=job.tiff.geography,
         )
         save(self.staged.path(slot), file.getvalue())
-
-
-class Confidence(Masks):
-    """A grey map of how sure each pixel is, in the mask's formats."""
-
-    folder = "confidence/"
-
-    def write(self, window: Window, result: Result) -> None:
-        assert result.confidence is not None
-        self.paste("map", window, result.confidence)
-
-    def colours(self) -> None:
-        return None

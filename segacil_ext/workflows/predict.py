@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from segacil_ext.outputs.areas import Areas
+from segacil_ext.outputs.confidence import Confidence
 from segacil_ext.outputs.folder import OutputFolder
 from segacil_ext.outputs.jobs import Job, make_jobs
-from segacil_ext.outputs.masks import Confidence, Masks
+from segacil_ext.outputs.masks import Masks
 from segacil_ext.outputs.overlays import Overlays
 from segacil_ext.outputs.predictions import Predictions
 from segacil_ext.outputs.writer import Legend, Result, Writer

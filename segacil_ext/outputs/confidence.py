@@ -1,0 +1,16 @@
+"""A grey map of how sure each pixel is, in the mask's formats."""
+
+from segacil_ext.outputs.masks import Masks
+from segacil_ext.outputs.writer import Result
+from segacil_ext.raster.windows import Window
+
+
+class Confidence(Masks):
+    folder = "confidence/"
+
+    def write(self, window: Window, result: Result) -> None:
+        assert result.confidence is not None
+        self.paste("map", window, result.confidence)
+
+    def colours(self) -> None:
+        return None
