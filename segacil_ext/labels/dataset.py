@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segacil_ext.labels.listing import Listing
-from segacil_ext.labels.runs import Packed, stamp_of
+from segacil_ext.labels.packed import Packed, stamp_of
 from segacil_ext.raster.images import read_picture
 from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.picture import Picture, slice_name

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from segacil_ext.errors import about
 from segacil_ext.labels.classes import VOID, Colour
-from segacil_ext.labels.runs import Packed, stamp_of
+from segacil_ext.labels.packed import Packed, stamp_of
 from segacil_ext.raster import tiff
 from segacil_ext.raster.images import open_picture, orientation
 from segacil_ext.raster.picture import upright

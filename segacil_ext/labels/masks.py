@@ -15,8 +15,8 @@ from segacil_ext.labels.dataset import DrawnOnce, Labels, Sample, misfit
 from segacil_ext.labels.findings import Findings
 from segacil_ext.labels.listing import Listing, with_unlabelled
 from segacil_ext.labels.mask_file import BLACK, WHITE, MaskValues, smoothed
+from segacil_ext.labels.packed import stamp_of
 from segacil_ext.labels.palette import voc_colour
-from segacil_ext.labels.runs import stamp_of
 from segacil_ext.progress import ahead
 from segacil_ext.raster.images import slices_of, stored_size
 from segacil_ext.settings import MaskSettings

@@ -1,8 +1,6 @@
 """A mask as its runs of equal values, row after row. They are few, so this is quick and small."""
 
-import zlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,25 +28,3 @@ def runs_of(values: NDArray[Any]) -> Iterator[Runs]:
 
 def spread(runs: Runs, shape: tuple[int, ...]) -> NDArray[Any]:
     return np.repeat(runs["value"], runs["length"]).reshape(shape)
-
-
-def stamp_of(path: Path) -> tuple[int, ...]:
-    """It changes whenever the file does."""
-    status = path.stat() if path.exists() else None
-    return (status.st_mtime_ns, status.st_ctime_ns, status.st_size) if status else ()
-
-
-class Packed:
-    """A decoded mask in a few kilobytes, so that a whole folder's are decoded once.
-
-    `stamp` is that of its file, taken before the file was read.
-    """
-
-    def __init__(self, values: NDArray[Any], stamp: tuple[int, ...]) -> None:
-        self.stamp, self.shape, self._type = stamp, values.shape, run_type(values.dtype)
-        packer = zlib.compressobj(1)
-        parts = [packer.compress(runs.tobytes()) for runs in runs_of(values)]
-        self._runs = b"".join([*parts, packer.flush()])
-
-    def values(self) -> NDArray[Any]:
-        return spread(np.frombuffer(zlib.decompress(self._runs), self._type), self.shape)

@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 import segacil_ext as sx
 from segacil_ext.labels import mask_file
 from segacil_ext.labels.layouts import labelme
-from segacil_ext.labels.runs import Packed
+from segacil_ext.labels.packed import Packed
 from tests import folders
 from tests.support import Patches, same, sums
 
