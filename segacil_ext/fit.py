@@ -27,6 +27,15 @@ class StepReport:
     or, for a `DysonHead`, "online"."""
 
 
+@dataclass(frozen=True)
+class FolderReport(StepReport):
+    """What `Segmenter.learn` did. The three add up to the folder's images."""
+
+    new: int
+    changed: int
+    unchanged: int
+
+
 class Learner(nn.Module):
     """Something that `fit_step` can teach."""
 

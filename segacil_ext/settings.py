@@ -84,23 +84,35 @@ class ModelSettings:
     tau: float | None = None
     calibrate: bool = True
     refine: bool = True
-    revisit: bool = False
+    revisit: bool | None = None  # None: `learn` does, and `fit_step` does not
     ledger: bool = True
     features: str = "cells"
     scale: float | None = None  # None: pixels at the image's own size, or cells of it whole
     propagate: bool = False  # it suits objects in photographs, and harms aerial images
+    backfill: bool = True
 
     def __post_init__(self) -> None:
         choice("features", self.features, FEATURES)
         if (scale := FEATURES[self.features] if self.scale is None else self.scale) is not None:
             vars(self)["scale"] = real("scale", scale, _LARGEST_SCALE, positive=True)
-        for name in ("pseudo_labels", "calibrate", "refine", "revisit", "ledger", "propagate"):
+        for name in ("pseudo_labels", "calibrate", "refine", "ledger", "propagate", "backfill"):
             if not isinstance(value := getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, not {value!r}")
+        if not isinstance(self.revisit, bool | None):
+            raise TypeError(f"revisit must be True, False or None, not {self.revisit!r}")
         if self.revisit and not self.ledger:
             raise about(ValueError("revisit needs the ledger, to know images again"), "ledger")
         if self.tau is not None:
             vars(self)["tau"] = real("tau", self.tau, 1)
+
+    @property
+    def guesses(self) -> bool:
+        """With `revisit`, the caller has promised that no class is left unmarked."""
+        return self.pseudo_labels and not self.revisit
+
+    @property
+    def backfills(self) -> bool:
+        return self.backfill and self.guesses and self.tau is None
 
 
 def checked_min_pixels(min_pixels: int | None, scale: float | None) -> int | None:
@@ -147,6 +159,7 @@ class ImageSettings:
     channels: tuple[int, ...] | None = None  # the encoder's three bands, counted from 1
     range: tuple[float, float] | None = None  # the values that are black and white
     band_ranges: tuple[tuple[float, float], ...] | None = None  # the same, for each band
+    clip: bool = True  # what lies outside those is black or white, and is not compressed
 
     def __post_init__(self) -> None:
         if self.channels is not None:
@@ -265,7 +278,7 @@ class LearnSettings:
     encoder: str | None = None
     head: Mapping[str, Any] = field(default_factory=dict)  # of `HeadSettings`
     max_pixels: int | None = None
-    revisit: bool = False
+    revisit: bool | None = None
     split: str = "train"
     again: bool = False
     step_out: Path | None = None
@@ -277,6 +290,7 @@ class LearnSettings:
     masks: MaskSettings = field(default_factory=MaskSettings)
     images: ImageSettings = field(default_factory=ImageSettings)
     min_pixels: int | None = None
+    backfill: bool | None = None
 
     def __post_init__(self) -> None:
         HeadSettings(**self.head)
@@ -345,6 +359,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "gamma": 1.0,
         "pseudo_labels": True,
         "tau": 0.6,
+        "backfill": False,
         "calibrate": False,
         "refine": False,
         "precision": "float64",

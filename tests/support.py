@@ -82,6 +82,14 @@ def head_of(path):
     return sx.Segmenter.load(path).head
 
 
+def small_model(features="cells", width=48, **settings):
+    """Every one has the same encoder and projection."""
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        head = sx.AnalyticHead(row_size(12, features), width)
+        return sx.Segmenter(Patches(), head, features=features, **settings)
+
+
 class Patches(nn.Module):
     """A small encoder with a layer that would misbehave in training mode. It counts its images."""
 

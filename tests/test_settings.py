@@ -19,7 +19,7 @@ def test_the_papers_recipe_is_section_iv_whatever_our_defaults_become():
     assert settings == run_settings("paper")
     assert (settings.encoder, settings.image_size) == ("deeplabv3_resnet101", 513)
     assert settings.encoder_precision == "float32"
-    assert settings.model == ModelSettings(True, 0.6, calibrate=False, refine=False, revisit=False)
+    assert settings.model == ModelSettings(True, 0.6, calibrate=False, refine=False, backfill=False)
     assert settings.head == HeadSettings(8192, 1.0, "float64", 0, 0.0)
     assert settings.training == TrainingSettings(
         "torchvision", False, 8, None, 50, 16, 513, 0.01, 0.9, 1e-4

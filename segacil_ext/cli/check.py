@@ -44,6 +44,9 @@ def check(
             output.show_json({**report, "problems": [output.explained(error)]})
         raise
     for survey, findings in results:
+        if not findings.problems:
+            with findings.collecting():
+                survey.require_objects()
         findings.warnings += map(output.explained, advise(survey, progress))
         report["splits"][survey.dataset.split or "all"] = survey.totals()
         for kind in ("problem", "warning"):

@@ -33,10 +33,18 @@ def learn(
     ] = None,
     min_pixels: options.MinPixels = None,
     split: options.Split = LearnSettings.split,
-    revisit: options.Revisit = None,
-    again: Annotated[bool, typer.Option("--again", help="Learn a folder a second time.")] = False,
+    revisit: Annotated[
+        bool | None,
+        options.option(
+            "Options",
+            "Off, known images count once more. On, every class is marked sooner or later, so "
+            "nothing is guessed.",
+            "relabel known images, and guess the rest",
+        ),
+    ] = None,
+    again: Annotated[bool, typer.Option("--again", help="Count known images twice.")] = False,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Known images take these masks in place of their old.")
+        bool, typer.Option("--replace", help="Each mask stands for all of a known image's classes.")
     ] = False,
     ledger: Annotated[
         bool | None, options.option("Options", "Record images, to replace or forget them.", "on")
@@ -50,11 +58,13 @@ def learn(
     channels: options.Channels = None,
     levels: options.Range = None,
     band_ranges: options.BandRanges = None,
+    clip: options.Clip = None,
     width: options.Width = None,
     gamma: options.Gamma = None,
     precision: options.Precision = None,
     balance: options.Balance = None,
     seed: options.Seed = None,
+    backfill: options.Backfill = None,
     device: options.Device = None,
 ) -> None:
     """Teach MODEL the classes of a folder. The first step creates it."""
@@ -68,14 +78,16 @@ def learn(
     place = devices.choose_device(device)
     with devices.joined(place) as team:
         output.speak_if(team.leads)
-        learned = learn(model, data, settings, place, output.ConsoleProgress(), team)
+        learned, report = learn(model, data, settings, place, output.ConsoleProgress(), team)
+    steps = output.count(len(learned.history.steps), "step")
+    has = f"{model} has {len(learned.class_names)} classes, from {steps}"
+    images = f"{report.new} new, {report.changed} changed, {report.unchanged} unchanged"
+    if not (taught := report.new + report.changed):
+        return output.show(f"Nothing to learn. Images: {images}. {has}")
     step = learned.history.steps[-1]
     added = f"new: {', '.join(step.added)}" if step.added else "no new class"
-    steps = output.count(len(learned.history.steps), "step")
-    replaced = f"; {step.removed_images} in place of earlier masks" if replace else ""
-    output.show(
-        f"Learned {output.count(step.images, 'image')} ({added}{replaced}). {model} has "
-        f"{len(learned.class_names)} classes, from {steps}"
+    return output.show(
+        f"Learned {output.count(taught, 'image')} ({added}). Images: {images}. {has}"
     )
 
 

@@ -100,11 +100,14 @@ def merge(
     base: Annotated[
         Path | None, typer.Option(help="The model that they all grew from, if they share steps.")
     ] = None,
+    images: Annotated[
+        list[Path] | None, typer.Option(help="Images that several have learned, or their folder.")
+    ] = None,
 ) -> None:
     """Join models that have learned apart. Classes are matched by name."""
     from segacil_ext.workflows import editing
 
-    merged = editing.merge(models, base, out, output.ConsoleProgress())
+    merged = editing.merge(models, base, images or [], out, output.ConsoleProgress())
     output.show(
         f"{out} has {len(merged.class_names)} classes, from {len(merged.history.steps)} steps"
     )

@@ -36,6 +36,9 @@ Revisit = Annotated[
         "Options", "Relabel images that come back, in place of pseudo-labels.", None, "--revisit"
     ),
 ]
+Backfill = Annotated[
+    bool | None, option(HEAD, "Label a late class in the rows of earlier steps.", "on")
+]
 Encoder = Annotated[
     str | None,
     option(
@@ -74,6 +77,9 @@ Range = Annotated[
 BandRanges = Annotated[
     str | None, option(IMAGES, "A range for each band, as in 0:4095,100:900,0:255.")
 ]
+Clip = Annotated[
+    bool | None, option(IMAGES, "Off compresses what lies outside a given range.", "on")
+]
 OtherRange = Annotated[
     tuple[float, float] | None, option(IMAGES, "Use this range, not the model's.", None, "--range")
 ]
@@ -107,7 +113,7 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     values = {name: value for name, value in flags.items() if value is not None}
     images = values.get("channels"), values.get("levels"), _ranges(values.get("band_ranges"))
     masks = MaskSettings(**among(values, MaskSettings))
-    return values | {"masks": masks, "images": ImageSettings(*images)}
+    return values | {"masks": masks, "images": ImageSettings(*images, values.get("clip", True))}
 
 
 def among(values: dict[str, Any], settings: Any) -> dict[str, Any]:

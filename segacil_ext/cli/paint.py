@@ -90,5 +90,6 @@ def commands(procedure: "Procedure") -> str:
     for name, values in flags.items():
         if values and values[0] not in (None, ""):
             learn += [output.flag(name), *map(str, values)]
+    learn += ["--no-clip"] * (not images.clip)
     learn += [output.flag(name) for name in ("replace", "again") if getattr(settings, name)]
     return "\n".join(map(shlex.join, [*lines, learn]))

@@ -104,6 +104,7 @@ def run(
     pseudo_labels: Annotated[
         bool | None, option(HEAD, "Let the model label old classes.", "on")
     ] = None,
+    backfill: options.Backfill = None,
     tau: Annotated[
         float | None, option(HEAD, "Take pseudo-labels as the paper does, from this confidence on.")
     ] = None,

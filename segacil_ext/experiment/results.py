@@ -20,6 +20,7 @@ BEFORE_THEY_WERE_SETTINGS = {
     "future_classes": "ignore",
     "score_steps": True,
     "propagate": False,
+    "backfill": False,
     **dict.fromkeys(("scale", "min_pixels", "fold")),
 }
 

@@ -58,8 +58,10 @@ class Run:
         *,
         download: bool = False,
     ) -> None:
-        self._settings, self._resources, self._progress = settings, resources, progress
         self._folder, self._team = RunFolder(out), team
+        if not self._folder.begun().get("backfill", True):  # it goes on as it began
+            settings = settings.updated({"backfill": False})
+        self._settings, self._resources, self._progress = settings, resources, progress
         self._device = choose_device(resources.device)
         choice("the head", settings.head_kind, HEADS)
         self.head_type = HEADS[settings.head_kind]
@@ -120,6 +122,7 @@ class Run:
         head, model, training = (config.pop(group) for group in ("head", "model", "training"))
         del config["masks"]  # the hash of the data covers them
         config |= config.pop("images")
+        del config["clip"]  # a run has no such flag
         first = int(not self._splits.has_background)
         config["class_order"] = [label - first for label in self._steps[-1].seen[1:]]
         config["domain_order"] = [name for step in self._steps for name in step.domains] or None
@@ -127,6 +130,7 @@ class Run:
         config["head"] = config.pop("head_kind")
         config["encoder_precision"] = self._precision
         del model["ledger"]  # it changes no result
+        model["revisit"] = bool(model["revisit"])
         config |= {name: head[name] for name in self.head_type.run_settings} | model
         encoder = self.given_encoder
         config |= {"encoder_sha256": fingerprint(encoder)} if encoder else training
@@ -169,7 +173,7 @@ class Run:
         if self._team.leads:
             self._folder.checkpoint.unlink(missing_ok=True)
         self._team.share(None)  # the file is there
-        return load_encoder(self._folder.encoder)
+        return load_encoder(self._folder.encoder, "float32")
 
     def _train_encoder(self, base: ProtocolStep, classes: Sequence[str]) -> DeepLab:
         name, training = self._settings.encoder, self._settings.training

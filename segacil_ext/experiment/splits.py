@@ -67,6 +67,8 @@ def open_splits(
         raise about(ValueError(message), "val", "fold")
     else:
         val = Folder(settings.val or path, "val", progress, team, settings.masks).survey()
+    for survey in (train, val):
+        survey.require_objects()
     learned = {(sample.image.absolute(), sample.index) for sample in train.readings}
     if both := [s.image for s in val.readings if (s.image.absolute(), s.index) in learned]:
         raise ValueError(f"{both[0]} is in both the train and the val split; unlist it from one")

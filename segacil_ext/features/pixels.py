@@ -52,7 +52,9 @@ class Pixels(Tiled):
     # Pixels on a border are truly in doubt, which lowers every class's mean score, a thin one's
     # most. Strokes run along the middle of things, and a sample favours small classes, so both give
     # the background less than its share of the rows.
-    calibration = Calibration(usual_score=0.6, background_lead=0.1, helps_few_images=False)
+    calibration = Calibration(
+        usual_score=0.6, background_lead=0.1, helps_few_images=False, is_sampled=True
+    )
 
     @classmethod
     def size_of_row(cls, encoder_features: int, extra_bands: int = 0) -> int:

@@ -33,6 +33,7 @@ class Calibration(NamedTuple):
     usual_score: float  # of a class on its own rows, where nothing has taught against it
     background_lead: float
     helps_few_images: bool
+    is_sampled: bool = False  # in a way that favours small classes, so that guesses need not
 
 
 class Graph(Protocol):

@@ -16,8 +16,8 @@ PREFIX = "segacil_ext."
 
 # The version in which each kind of file is written. Every earlier one is still read.
 VERSIONS = {
-    "model": 3,
-    "head": 2,
+    "model": 4,
+    "head": 3,
     "encoder": 2,
     "dyson": 1,
     "step": 1,

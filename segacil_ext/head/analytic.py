@@ -1,7 +1,8 @@
 """`AnalyticHead`: a random ReLU expansion and a ridge classifier, learned in closed form."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from torch import Tensor
 from segacil_ext import ops
 from segacil_ext.files.container import Contents, Format, Tensors
 from segacil_ext.fit import Method
-from segacil_ext.head import inputs, memory, projection, ridge, triangle
+from segacil_ext.head import inputs, memory, presumed, projection, ridge, triangle
 from segacil_ext.head.base import Head
 from segacil_ext.head.change import Change
 from segacil_ext.head.scoring import ScoringHead, balanced_staircase, ridge_scores, ridge_sharpness
@@ -23,6 +24,8 @@ from segacil_ext.settings import HeadSettings, integer, real
 from segacil_ext.team import Team
 
 _LARGEST_CONSTANT = 1e30  # it is held as float32
+
+_UNSOLVED: dict[str, Any] = {"weight": None, "inverse": None}
 
 # Held while a state is replaced by one made from it, so that no thread's step is lost.
 _replacing = threading.Lock()
@@ -48,6 +51,7 @@ class AnalyticHead(Head):
     kind = "analytic"
     file_format = Format("head")
     run_settings = tuple(asdict(HeadSettings()))
+    optional_tensors = presumed.NAMES
     has_sums = True
 
     def __init__(
@@ -90,7 +94,7 @@ class AnalyticHead(Head):
     def gamma(self, value: float) -> None:
         with _replacing:
             self._settings = replace(self._settings, gamma=value)
-            self._state = State(self._state.projection, self._state.sums, self._settings.gamma)
+            self._state = replace(self._state, gamma=self._settings.gamma, **_UNSOLVED)
 
     @property
     def balance(self) -> float:
@@ -100,6 +104,10 @@ class AnalyticHead(Head):
     @balance.setter
     def balance(self, value: float) -> None:
         self._settings = replace(self._settings, balance=value)
+
+    @property
+    def sums(self) -> Sums:
+        return self._state.sums
 
     @property
     def gram(self) -> Tensor:
@@ -133,7 +141,7 @@ class AnalyticHead(Head):
         state = self._state
         weight, balance = state.scoring_weight(), self.balance if balanced else 0
         features = self.checked(features)
-        return ridge_scores(features, state.projection, weight, state.sums.counts, balance)
+        return ridge_scores(features, state.projection, weight, state.fitted.counts, balance)
 
     def relabel(self, features: Tensor, old_labels: Tensor, new_labels: Tensor) -> Self:
         """Moves rows that were learned with `old_labels` to `new_labels`, in place.
@@ -186,9 +194,25 @@ class AnalyticHead(Head):
 
         def renumbered(state: State) -> State:
             own = replace(Change.of(state.sums), grams=())
-            return state.after(own.renumbered(ids) + -own, "")
+            state = state.after(own.renumbered(ids) + -own, "")
+            soft = state.presumed
+            return state if soft is None else _presuming(state, soft.renumbered(ids) + -soft)
 
         self._update(renumbered)
+
+    def presume(self, change: Change) -> None:
+        """Adds to the soft labels of head/presumed.py."""
+        if presumed.trimmed(change):
+            self._update(lambda state: _presuming(state, change))
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        state = self._state
+        try:
+            yield
+        except BaseException:
+            self._update(lambda _: state)
+            raise
 
     def begin_step(self, method: Method, team: Team) -> AnalyticStep:
         return AnalyticStep(self, self._state, self._update, self._spare, method, team)
@@ -203,7 +227,8 @@ class AnalyticHead(Head):
         return self._state.own_scores()
 
     def staircase(self) -> tuple[Tensor, Tensor] | None:
-        return balanced_staircase(self, self._state.scoring_weight(), self.balance)
+        state = self._state
+        return balanced_staircase(self, state.scoring_weight(), state.fitted.counts, self.balance)
 
     def sharpness(self) -> float:
         return ridge_sharpness(self.counts)
@@ -219,8 +244,7 @@ class AnalyticHead(Head):
         return {**own, **asdict(self._settings), "constant": self.constant}
 
     def tensors(self) -> Tensors:
-        state = self._state
-        return {"projection": state.projection, **vars(state.sums)}
+        return self._state.tensors()
 
     def adopt(self, tensors: Tensors) -> None:
         own, given = self._state.projection, tensors["projection"]
@@ -229,7 +253,7 @@ class AnalyticHead(Head):
                 f"the projection must be {own.dtype} {tuple(own.shape)}, "
                 f"not {given.dtype} {tuple(given.shape)}"
             )
-        self._state = State.checked(**{n: tensors[n] for n in self.tensors()}, gamma=self.gamma)
+        self._state = State.checked(tensors, self.gamma)
 
     def move(self, device: torch.device) -> None:
         memory.require(2 * self._state.sums.gram.nbytes, device, f"a head of width {self.width}")
@@ -292,10 +316,16 @@ def without_sums(head: Head) -> ScoringHead:
     return head
 
 
+def _presuming(state: State, change: Change) -> State:
+    total = (state.presumed or Change.none(state.sums)) + change
+    return replace(state, presumed=presumed.trimmed(total), **_UNSOLVED)
+
+
 def _scoring_head(tensors: Tensors, arguments: dict[str, Any]) -> ScoringHead:
     weight = ridge.scoring_weight(_checked_weight(tensors), tensors["projection"])
-    held = {name: tensors[name] for name in ("projection", "counts")}
-    own_scores = ridge.own_scores(weight, tensors["cross"], tensors["counts"])
+    cross, counts = presumed.added(presumed.among(tensors), tensors["cross"], tensors["counts"])
+    held = {"projection": tensors["projection"], "counts": counts}
+    own_scores = ridge.own_scores(weight, cross, counts)
     kept = arguments["balance"], arguments["ignore_index"], arguments["constant"]
     return ScoringHead({**held, "weight": weight, "own_scores": own_scores}, *kept)
 

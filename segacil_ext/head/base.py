@@ -5,7 +5,7 @@ Only those that docs/python.md lists are public.
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar, Self
 
 import torch
@@ -68,6 +68,7 @@ class Head(Learner):
     kind: ClassVar[str]  # as model files and `run` name it
     file_format: ClassVar[Format]
     run_settings: ClassVar[tuple[str, ...]] = ("seed",)  # those of `HeadSettings` that it takes
+    optional_tensors: ClassVar[tuple[str, ...]] = ()  # which its state may lack
     has_sums: ClassVar[bool] = False  # that can be added, moved and taken out
     learns_by_batch: ClassVar[bool] = False  # whether it matters how a step's rows are grouped
 
@@ -171,6 +172,10 @@ class Head(Learner):
     def require_learning(cls) -> None:
         """Says why, if this kind of head cannot learn."""
 
+    def restoring(self) -> AbstractContextManager[None]:
+        """If the block fails, all the changes in it are undone, where there can be several."""
+        return nullcontext()
+
     def prepare(self) -> None:
         """Does now whatever the first prediction would have to."""
 
@@ -241,7 +246,8 @@ class Head(Learner):
         unexpected_keys: list[str],
         error_msgs: list[str],
     ) -> None:
-        keys = {prefix + name: name for name in self.tensors()}
+        keys = {prefix + n: n for n in self.tensors() if n not in self.optional_tensors}
+        keys |= {prefix + n: n for n in self.optional_tensors if prefix + n in state_dict}
         unexpected_keys += [k for k in state_dict if k.startswith(prefix) and k not in keys]
         if missing := [key for key in keys if key not in state_dict]:
             missing_keys += missing

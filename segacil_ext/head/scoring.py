@@ -45,17 +45,20 @@ def ridge_scores(
     return shaped_scores(scores.mul_(factors), counts, features)
 
 
-def balanced_staircase(head: Head, weight: Tensor, balance: float) -> tuple[Tensor, Tensor] | None:
+def balanced_staircase(
+    head: Head, weight: Tensor, counts: Tensor, balance: float
+) -> tuple[Tensor, Tensor] | None:
     projection = head.tensors()["projection"]
     if projection.dtype != torch.int8 or head.constant:
         return None
-    return projection, weight * balance_factors(head.counts, balance)
+    return projection, weight * balance_factors(counts, balance)
 
 
 class ScoringHead(Head):
     """Scores exactly as the `AnalyticHead` that it was taken from, and cannot learn.
 
-    Its tensors are "projection", "weight" (for h in levels), "counts" and "own_scores".
+    Its tensors are "projection", "weight" (for h in levels), "counts" (presumed rows included)
+    and "own_scores".
     """
 
     kind = "predict-only"
@@ -114,7 +117,7 @@ class ScoringHead(Head):
         return self._held["own_scores"]
 
     def staircase(self) -> tuple[Tensor, Tensor] | None:
-        return balanced_staircase(self, self._held["weight"], self.balance)
+        return balanced_staircase(self, self._held["weight"], self.counts, self.balance)
 
     def sharpness(self) -> float:
         return ridge_sharpness(self.counts)

@@ -1,12 +1,14 @@
 """A head's tensors, as one object: a step takes effect by one assignment, or not at all."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from segacil_ext.head import ridge, triangle
+from segacil_ext.files.container import Tensors
+from segacil_ext.head import presumed, ridge, triangle
 from segacil_ext.head.change import Change
 from segacil_ext.head.inputs import MAX_CLASSES
 from segacil_ext.head.projection import sum_dtype, unit
@@ -19,6 +21,7 @@ class State:
     projection: Tensor
     sums: Sums
     gamma: float
+    presumed: Change | None = None  # soft labels, which reach the weights and never the sums
 
     # Caches: each can be had again from the above.
     weight: Tensor | None = None  # Φ
@@ -28,10 +31,9 @@ class State:
     used: bool = field(default=False, init=False)  # the weights have been asked for
 
     @classmethod
-    def checked(
-        cls, projection: Tensor, gram: Tensor, cross: Tensor, counts: Tensor, gamma: float
-    ) -> Self:
+    def checked(cls, tensors: Tensors, gamma: float) -> Self:
         """A state from tensors that came from outside."""
+        projection, gram, cross, counts = (tensors[n] for n in ("projection", *Sums.__match_args__))
         width, dtype = projection.shape[1], sum_dtype(projection)
         if counts.ndim != 1 or len(counts) > MAX_CLASSES or (counts < 0).any():
             raise ValueError("counts must hold the number of rows of each class")
@@ -46,7 +48,18 @@ class State:
                 )
         if projection.dtype == torch.int8 and projection.min() < -TOP:
             raise ValueError(f"an int8 projection must lie within ±{TOP}")
-        return cls(projection.contiguous(), Sums(gram, cross.contiguous(), counts), gamma)
+        sums = Sums(gram, cross.contiguous(), counts)
+        return cls(projection.contiguous(), sums, gamma, presumed.among(tensors))
+
+    def tensors(self) -> Tensors:
+        return {"projection": self.projection, **vars(self.sums), **presumed.named(self.presumed)}
+
+    @cached_property
+    def fitted(self) -> Sums:
+        """What the weights are solved for."""
+        return Sums(
+            self.sums.gram, *presumed.added(self.presumed, self.sums.cross, self.sums.counts)
+        )
 
     @property
     def unit(self) -> float:
@@ -57,7 +70,7 @@ class State:
         if self.weight is None:
             if self.sums.classes:
                 factor = ridge.factorise(self.sums, self.gamma, self.unit)
-                self.weight = ridge.solve(factor, self.sums, self.unit)
+                self.weight = ridge.solve(factor, self.fitted, self.unit)
             else:
                 self.weight = self.sums.cross.double()
         self.used = True
@@ -71,7 +84,8 @@ class State:
 
     def own_scores(self) -> Tensor:
         if self.own is None:
-            self.own = ridge.own_scores(self.scoring_weight(), self.sums.cross, self.sums.counts)
+            fitted = self.fitted
+            self.own = ridge.own_scores(self.scoring_weight(), fitted.cross, fitted.counts)
         return self.own
 
     def take_inverse(self) -> tuple[Tensor, Tensor]:
@@ -83,11 +97,13 @@ class State:
             inverse = triangle.zeros(len(self.sums.gram), torch.float64, self.projection.device)
             return inverse.fill_diagonal_(1 / self.gamma), self.sums.cross.double().clone()
         factor = ridge.factorise(self.sums, self.gamma, self.unit)
-        return ridge.invert(factor), ridge.solve(factor, self.sums, self.unit)
+        return ridge.invert(factor), ridge.solve(factor, self.fitted, self.unit)
 
     def after(self, change: Change, refusal: str) -> "State":
         """The next state. Where G stays, so does Ψ if it is held: Φ changes by Ψ ΔQ."""
-        state = State(self.projection, change.applied_to(self.sums, refusal), self.gamma)
+        state = State(
+            self.projection, change.applied_to(self.sums, refusal), self.gamma, self.presumed
+        )
         if not change.grams and self.inverse is not None and self.weight is not None:
             shift = self.inverse @ change.cross.to(self.inverse) * self.unit
             classes = max(self.sums.classes, shift.shape[1])
@@ -97,5 +113,6 @@ class State:
         return state
 
     def to(self, device: torch.device) -> "State":
-        weight, inverse = (t if t is None else t.to(device) for t in (self.weight, self.inverse))
-        return State(self.projection.to(device), self.sums.to(device), self.gamma, weight, inverse)
+        optional: Any = self.presumed, self.weight, self.inverse
+        moved = (part if part is None else part.to(device) for part in optional)
+        return State(self.projection.to(device), self.sums.to(device), self.gamma, *moved)

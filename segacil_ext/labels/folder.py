@@ -112,11 +112,11 @@ def check(
             findings.problems.append(result)
         else:
             readings[sample] = result
-    survey = Survey(dataset, readings)
+    survey = Survey(dataset, readings, painted=(path / PAINT_MARK).exists())
     survey.check_bands(findings)
     survey.check_flips(findings)
     if not findings.problems:  # or the classes may well be in the files that could not be read
-        survey.check_classes(findings, painted=(path / PAINT_MARK).exists())
+        survey.check_classes(findings)
     return survey, findings
 
 
@@ -138,7 +138,7 @@ def check_splits(
 
 
 def own_part(survey: Survey, samples: Sequence[Sample], team: Team) -> list[Sample]:
-    """This worker's samples. Copies of an image stay together, where revisit can count them."""
+    """This worker's samples. Copies of an image stay together, where the ledger counts them."""
     images = list(dict.fromkeys(survey.readings[sample].image_digest for sample in samples))
     own = set(team.part(images))
     return [sample for sample in samples if survey.readings[sample].image_digest in own]

@@ -1,6 +1,7 @@
 """`Marks`: what a mask says of its image, in a model's class ids."""
 
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -72,6 +73,17 @@ class Marks:
     def held(self) -> frozenset[int]:
         """The classes that this image counts for. Background counts every image."""
         return self.shown | self._also | {BACKGROUND}
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether most of it is unlabelled, as among strokes."""
+        return 2 * int(self.counts.sum()) < self.size[0] * self.size[1]
+
+    def covering(self, classes: Iterable[int]) -> "Marks":
+        """The same, with those among its `covers`."""
+        made = copy(self)
+        made.covers = self.covers.union(classes) - {BACKGROUND}
+        return made
 
     def equals(self, other: "Marks") -> bool:
         return np.array_equal(self._ids, other.read(whole(other.size)))

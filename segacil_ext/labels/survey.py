@@ -68,6 +68,7 @@ def _hashed(picture: Picture, levels: Levels) -> NDArray[Any]:
 class Survey:
     dataset: Dataset
     readings: Mapping[Sample, Reading]
+    painted: bool = False  # by `paint`, whose user has had every listed class at hand
 
     @property
     def digest(self) -> str:
@@ -79,6 +80,10 @@ class Survey:
 
     def images(self, label: int) -> int:
         return sum(label in reading.pixels for reading in self.readings.values())
+
+    def marked(self) -> set[int]:
+        """The classes that have pixels, apart from the first."""
+        return set().union(*(reading.classes for reading in self.readings.values()))
 
     def totals(self) -> dict[str, object]:
         """The pixels of each class that has any, by its name, and the void ones."""
@@ -104,16 +109,22 @@ class Survey:
                 "the stored pixels, remove the tag"
             )
 
-    def check_classes(self, findings: Findings, *, painted: bool = False) -> None:
-        """A class with no pixels is a warning. A folder with none at all has been misread, unless
-        `paint` has written it: strokes of background alone can correct a model."""
-        classes, where = self.dataset.classes, self.dataset.description
-        empty = [repr(name) for c, name in enumerate(classes.names) if c and not self.pixels(c)]
-        if len(empty) == len(classes.names) - 1 and not painted:
-            hint = f"; {VOID} is void unless there is one class" * (self.pixels(VOID) > 0)
-            findings.problems.append(
-                f"no labelled object in {where}: every pixel is background or void. "
-                f"Mark objects with the ids of {classes.source}{hint}"
+    def check_classes(self, findings: Findings) -> None:
+        """A class with no pixels is a warning, and `require_objects` refuses more."""
+        names = self.dataset.classes.names
+        if empty := [repr(name) for c, name in enumerate(names) if c and not self.pixels(c)]:
+            findings.warnings.append(
+                f"no pixels of {', '.join(empty)} in {self.dataset.description}"
             )
-        elif empty:
-            findings.warnings.append(f"no pixels of {', '.join(empty)} in {where}")
+        if self.pixels(VOID):  # which is then most likely the objects
+            with findings.collecting():
+                self.require_objects()
+
+    def require_objects(self) -> None:
+        """A folder with none has been misread, unless it holds counter-examples."""
+        if not self.marked() and not self.painted:
+            hint = f"; {VOID} is void unless there is one class" * (self.pixels(VOID) > 0)
+            raise ValueError(
+                f"no labelled object in {self.dataset.description}: every pixel is background or "
+                f"void. Mark objects with the ids of {self.dataset.classes.source}{hint}"
+            )

@@ -6,8 +6,7 @@ from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
-from segacil_ext.errors import warn
-from segacil_ext.labels.classes import BACKGROUND, IGNORE_NAME, Colour, is_background, name_key
+from segacil_ext.labels.classes import BACKGROUND, IGNORE_NAME, Colour, name_key
 from segacil_ext.labels.palette import extend_colours, free_colour
 
 
@@ -97,34 +96,6 @@ class ClassTable:
             table, label = table.including(name, colours.get(place))
             ids.append(label)
         return table, ids
-
-    def matched_folder(
-        self, names: Sequence[str], colours: Mapping[int, Colour]
-    ) -> tuple["ClassTable", list[int]]:
-        """`matched`, where the first name may be a class like any other."""
-        if self.is_first(names[0]):
-            return self.matched(names, colours)
-        if is_background(own := self.by_id[BACKGROUND].name):
-            raise ValueError(
-                f"{names[0]!r} is a class of the model, but is listed first, where background "
-                "belongs; put a line 'background' before it or, if it is id 0, at the end"
-            )
-        moved = {place + 1: colour for place, colour in colours.items()}
-        table, ids = self.matched([own, *names], moved)
-        return table, ids[1:]
-
-    def is_first(self, name: str) -> bool:
-        """Whether a folder's class 0, of that name, is this table's, perhaps by another word."""
-        if (known := self.find(name)) is not None:
-            return known == BACKGROUND
-        if not self or is_background(name):
-            return True
-        if joins := is_background(self.by_id[BACKGROUND].name):
-            warn(
-                f"the folder lists no background, so {name!r}, its id 0, is taken for the model's; "
-                "if it is a class, add a line 'background' at the end of the list"
-            )
-        return joins
 
     @cached_property
     def _ids(self) -> dict[str, int]:

@@ -1,10 +1,13 @@
 """What a step learns from: rasters with their marks, out of a caller's batches or a folder."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,18 +16,26 @@ from torch import Tensor
 from segacil_ext.errors import warn
 from segacil_ext.fit import Batches
 from segacil_ext.head.inputs import check_labels
-from segacil_ext.labels.classes import BACKGROUND, VOID
+from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.dataset import Sample
 from segacil_ext.labels.folder import Folder, own_part
 from segacil_ext.labels.marks import Marks
+from segacil_ext.learning.stacks import Stack
 from segacil_ext.progress import ahead
 from segacil_ext.raster.given import AnyImage, as_raster
 from segacil_ext.raster.images import find_images, read_picture, slices_of
 from segacil_ext.raster.intake import Intake
+from segacil_ext.raster.picture import Picture
 from segacil_ext.raster.raster import Raster
 from segacil_ext.raster.windows import whole
 
-Example = tuple[Raster, Marks | None]  # an image that is to be forgotten has no marks
+
+class Example(NamedTuple):
+    raster: Raster
+    marks: Marks | None  # an image that is to be forgotten has none
+    stack: Stack | None = None  # that it is a slice of
+    source: str = ""  # the file or the folder that the caller has named
+    stands_for_equals: bool = False  # since it has no file that would tell it from them
 
 
 def from_batches(
@@ -52,43 +63,107 @@ def from_batches(
                 f"{VOID}; make its head with another ignore_index"
             )
         # A copy, since a loader may reuse its buffers while the image waits for its group.
-        yield Raster(raster.read(whole(raster.size)).clone(), f"image {number}"), marks
+        yield Example(Raster(raster.read(whole(raster.size)).clone(), f"image {number}"), marks)
 
 
-def from_folder(folder: Folder, ids: Sequence[int], intake: Intake) -> Iterator[Example]:
-    """This worker's part. `ids` are the model's, for the folder's classes, which it covers."""
+def from_folder(
+    folder: Folder, ids: Sequence[int], covers: Iterable[int], intake: Intake
+) -> Iterator[Example]:
+    """This worker's part. `ids` are the model's, for the folder's classes."""
+    survey, covers = folder.survey(), frozenset(covers)
+    stacks = _stacks(list(map(_file, survey.dataset.samples)), intake, survey.digest)
 
     def read(sample: Sample) -> Example:
         picture, mask = sample.stored()
-        marks = Marks.of_bytes(mask, ids, covers=set(ids) - {BACKGROUND})
-        return Raster(intake(picture), sample.name), marks
+        raster = as_raster(picture, intake)
+        raster.name = sample.name
+        return Example(raster, Marks.of_bytes(mask, ids, covers), stacks.get(sample.image))
 
-    survey = folder.survey()
     samples = own_part(survey, survey.dataset.samples, folder.team)
     yield from folder.progress.read(read, samples, "Learning")
 
 
-def unmarked(images: AnyImage | Folder | Iterable[AnyImage], intake: Intake) -> Iterator[Example]:
+def image_ids(folder: Folder, intake: Intake) -> set[bytes]:
+    def read(sample: Sample) -> bytes:
+        return as_raster(sample.picture(), intake).id
+
+    samples = folder.team.part(folder.survey().dataset.samples)
+    own = set(folder.progress.read(read, samples, "Looking for known images"))
+    return own.union(*folder.team.share(own))
+
+
+def sources(images: AnyImage | Folder | Iterable[AnyImage]) -> list[Any]:
     """One image or many. A path may be that of a folder of images."""
     is_single = isinstance(images, str | os.PathLike | Image.Image | Folder)
     is_single |= isinstance(images, Tensor | np.ndarray) and images.ndim < 4
     given: Any = [images] if is_single else images
-    readers: list[Callable[[], object]] = []
-    for source in given:
-        if isinstance(source, Folder):
-            readers += (one.picture for one in source.survey().dataset.samples)
-        elif isinstance(source, str | os.PathLike):
-            paths = find_images(Path(source))
-            readers += (partial(read_picture, p, index) for p in paths for index in slices_of(p))
-        else:
-            readers.append(partial(lambda image: image, source))
-    if not readers:
+    if not (given := list(given)):
         raise ValueError("no image was given")
+    return list(given)
 
-    def read(number: int) -> Example:
-        return as_raster(readers[number](), intake, f"image {number}"), None
 
-    yield from ahead(read, range(len(readers)))
+def folders_among(given: Iterable[Any]) -> list[Path]:
+    return [path for path in map(_path_of, given) if path and path.is_dir()]
+
+
+def unmarked(given: Sequence[Any], intake: Intake) -> Iterator[Example]:
+    """Of `sources`. What lies in a folder and cannot be read is passed over, with a warning."""
+    for number, source in enumerate(given):
+        if path := _path_of(source):
+            yield from _found(source, path, intake)
+        else:
+            raster = as_raster(source, intake, f"image {number}")
+            yield Example(raster, None, None, raster.name, stands_for_equals=True)
+
+
+def _path_of(source: object) -> Path | None:
+    if isinstance(source, Folder):
+        return source.path
+    return Path(source) if isinstance(source, str | os.PathLike) else None
+
+
+class _File(NamedTuple):
+    path: Path
+    index_in_stack: int | None
+    read: Callable[[], Picture]
+
+
+def _file(sample: Sample) -> _File:
+    return _File(sample.image, sample.index, sample.picture)
+
+
+def _found(source: object, path: Path, intake: Intake) -> Iterator[Example]:
+    @contextmanager
+    def passing_over() -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            if not path.is_dir():
+                raise
+            warn(f"a file is passed over: {error}")
+
+    def read(file: _File) -> Example | None:
+        with passing_over():
+            return Example(as_raster(file.read(), intake), None, stacks.get(file.path), str(path))
+        return None
+
+    files = list(map(_file, source.survey().dataset.samples)) if isinstance(source, Folder) else []
+    for image in () if files else find_images(path):
+        with passing_over():
+            files += [_File(image, n, partial(read_picture, image, n)) for n in slices_of(image)]
+    stacks = _stacks(files, intake, "")
+    found = filter(None, ahead(read, files))
+    if (first := next(found, None)) is None:
+        raise ValueError(f"no image in {path} can be read")
+    yield from chain([first], found)
+
+
+def _stacks(files: Iterable[_File], intake: Intake, salt: str) -> dict[Path, Stack]:
+    slices = defaultdict(list)
+    for file in files:
+        if file.index_in_stack is not None:
+            slices[file.path].append(file.read)
+    return {path: Stack(f"{salt}{path}", own, intake) for path, own in slices.items()}
 
 
 def _pairs(images: object, masks: object) -> Iterator[tuple[object, object]]:

@@ -2,22 +2,38 @@
 earlier one, so logs that grew apart can be joined, and a step can be undone by dropping it."""
 
 import zlib
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from segacil_ext.errors import about
 from segacil_ext.files.container import raw_bytes
 from segacil_ext.head.base import Head
 from segacil_ext.labels.classes import BACKGROUND, ids_by_key, name_key
-from segacil_ext.learning.entries import Entry
+from segacil_ext.labels.matching import Former, Successor
+from segacil_ext.learning.entries import Entry, key_of
 
 # What a step's entries are worth. A step is "overtaken" once the head has been changed by other
 # means, after which its rows may be gone.
 Keeping = Literal["kept", "none", "overtaken"]
 
 Place = tuple[str, int]  # of an entry: its step's id, and its index there
+
+
+class Backfill(NamedTuple):
+    """Soft labels of a late class, for the rows that came before it. See backfill.py."""
+
+    id: str
+    label: int  # as its step numbered it
+    steps: list[str]  # whose entries get them
+    teacher: list[float]  # a row's label is its h times this
+    taught: int  # the class's rows, from which the teacher learned
+
+
+# Σ label × h over the rows that a backfill labels; Σ label; and those of its `taught` rows that
+# have since lost their mark.
+Share = list[float]
 
 
 @dataclass(frozen=True)
@@ -30,11 +46,13 @@ class StepRecord:
     # How many masks brought each set of classes, less those taken out. Each set has background.
     marked: list[tuple[tuple[int, ...], int]]
     notes: dict[str, Any] = field(default_factory=dict)  # the caller's, such as the data's hash
-    revisit: bool = False
     keeping: Keeping = "none"
     entries: list[Entry | None] = field(default_factory=list)  # None has been forgotten
     removed: list[Place] = field(default_factory=list)  # earlier entries that no longer count
     removed_images: int = 0
+    backfills: list[Backfill] = field(default_factory=list)  # for the classes that it brought
+    shares: dict[str, Share] = field(default_factory=dict)  # its change to each, by their ids
+    is_final: bool = False  # a class's pseudo-labels went with it, so it cannot be undone
 
     def ids(self, known: Mapping[str, int]) -> list[int | None]:
         """Today's id for each of its classes, given `ids_by_key`, or None for a lost name."""
@@ -43,9 +61,14 @@ class StepRecord:
 
 
 class History:
-    def __init__(self, steps: Iterable[StepRecord] = ()) -> None:
-        self.steps = list(steps)
+    def __init__(self, steps: Iterable[StepRecord] = (), former: Former | None = None) -> None:
+        self.steps, self.former = list(steps), dict(former or {})
         self._seal: int | None = None
+
+    def copy(self) -> "History":
+        made = History(self.steps, self.former)
+        made._seal = self._seal
+        return made
 
     def seal(self, head: Head) -> None:
         """The steps now account for this head."""
@@ -77,21 +100,57 @@ class History:
                 totals.update(dict.fromkeys(joined | {BACKGROUND}.intersection(labels), count))
         return [totals[label] for label in range(len(names))]
 
+    def outweighed(self, names: Sequence[str], images: Sequence[int]) -> list[int]:
+        """Those images of each class, but 0 for one that the earlier images are not held against."""
+        filled = {label for _, label in self.backfills(names)} - {BACKGROUND}
+        return [count * (label not in filled) for label, count in enumerate(images)]
+
+    def backfills(self, names: Sequence[str]) -> Iterator[tuple[Backfill, int]]:
+        """Each with today's id of its class."""
+        known = ids_by_key(names)
+        for step in self.steps:
+            yield from ((one, step.ids(known)[one.label] or BACKGROUND) for one in step.backfills)
+
     def removed(self) -> set[Place]:
         return {place for step in self.steps for place in step.removed}
 
-    def refuse_repeat(self, digest: str) -> None:
-        """Of a step's data, unless all its images have been replaced or forgotten since."""
+    def counting(self) -> Iterator[tuple[StepRecord, Entry]]:
+        """The entries whose rows are in the sums."""
         removed = self.removed()
+        for step in self.steps:
+            for index, entry in enumerate(step.entries):
+                if entry and (step.id, index) not in removed:
+                    yield step, entry
+
+    def groups(self) -> dict[str, set[str]]:
+        """The keys of each stack, by its tag, and those of each step's other images, by its id."""
+        groups = defaultdict(set)
+        for step, entry in self.counting():
+            groups[entry.stack or step.id].add(entry.key)
+        return groups
+
+    def holds_other_than(self, image_ids: Iterable[bytes]) -> bool:
+        keys = set(map(key_of, image_ids))
+        return any(entry.key not in keys for _, entry in self.counting())
+
+    def needs_range(self) -> bool:
+        """Whether it may hold an image of more than 8 bits."""
+        unkept = any(step.images and step.keeping == "none" for step in self.steps)
+        return unkept or any(entry.is_deep for _, entry in self.counting())
+
+    def refuse_repeat(self, digest: str, *, by_ledger: bool) -> None:
+        """Of a step's data, unless its images are gone, or will be known again `by_ledger`."""
+        counting = {step.id for step, _ in self.counting()} if not by_ledger else ()
         for number, step in enumerate(self.steps, 1):
-            places = {(step.id, index) for index in range(len(step.entries))}
-            if step.notes.get("data_sha256") == digest and not (places and places <= removed):
+            if step.notes.get("data_sha256") == digest and (
+                step.id in counting or not step.entries
+            ):
                 source = f" (from {step.notes['data']})" if "data" in step.notes else ""
                 message = (
                     f"these images and masks were already learned, in step {number}{source}; "
-                    "learn them again to count them twice, or replace them"
+                    "learn them again to count them twice"
                 )
-                raise about(ValueError(message), "again", "replace")
+                raise about(ValueError(message), "again")
 
     def erase(self, places: Collection[Place]) -> None:
         def without(step: StepRecord) -> StepRecord:
@@ -103,7 +162,23 @@ class History:
 
     def anonymise(self) -> None:
         """For a model that is handed out: nothing is left that tells of anyone's files."""
-        self._edit(lambda step: replace(_anonymous(step), keeping="none", entries=[], removed=[]))
+
+        def bare(step: StepRecord) -> StepRecord:
+            backfills = [one._replace(teacher=[]) for one in step.backfills]
+            step = replace(_anonymous(step), backfills=backfills, shares={})
+            return replace(step, keeping="none", entries=[], removed=[])
+
+        self._edit(bare)
+        self.former = {}
+
+    def follow(self, changes: Mapping[str, str], *, by_joining: bool = False) -> None:
+        """`rename`, where a folder that still has an old name is to mean the new one."""
+        self.rename(changes)
+        heirs = {name_key(old): Successor(new, by_joining) for old, new in changes.items()}
+        for key, (name, joined) in self.former.items():
+            heir = heirs.get(name_key(name), Successor(name, joined))
+            self.former[key] = Successor(heir.name, joined or heir.by_joining)
+        self.former |= heirs
 
     def rename(self, changes: Mapping[str, str | None]) -> None:
         """All at once. A class that takes another's name joins it, and None is background."""
@@ -125,9 +200,11 @@ class History:
 
 
 def _discreet(step: StepRecord) -> StepRecord:
-    """A step names its folder only while the model holds some image of it."""
+    """A step names its folder, and keeps its teachers, only while some image of it is held."""
     if step.entries and not any(step.entries):
-        return _anonymous(step)
+        own = {backfill.id for backfill in step.backfills}
+        shares = {name: share for name, share in step.shares.items() if name not in own}
+        return replace(_anonymous(step), backfills=[], shares=shares)
     if not step.images and "data" in step.notes:
         return replace(step, notes={n: note for n, note in step.notes.items() if n != "data"})
     return step

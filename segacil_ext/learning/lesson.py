@@ -1,199 +1,194 @@
 """`Lesson`: the loop of one step of a model, and the record that it leaves."""
 
 import secrets
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from copy import copy
+from typing import Any
 
 import torch
 
-from segacil_ext.errors import about, settings_of, warn
 from segacil_ext.features import Recipe
-from segacil_ext.features.advice import GridFit
 from segacil_ext.features.picks import Picks
 from segacil_ext.features.view import View
+from segacil_ext.head.analytic import exact
 from segacil_ext.head.base import Head, Step
 from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.classes import BACKGROUND
-from segacil_ext.labels.marks import Marks
-from segacil_ext.learning.entries import Entry, Learned, seal
+from segacil_ext.learning import backfill
+from segacil_ext.learning.entries import Learned, seal
 from segacil_ext.learning.examples import Example
-from segacil_ext.learning.history import History, Place, StepRecord
-from segacil_ext.learning.move import Move, move
-from segacil_ext.learning.pseudo_labels import Guesser, Openings, opened
+from segacil_ext.learning.history import Backfill, History, StepRecord
+from segacil_ext.learning.ledger import Claim, Ledger
+from segacil_ext.learning.move import Move, Moved, move
+from segacil_ext.learning.pseudo_labels import Guesser
 from segacil_ext.learning.rules import Rule
-from segacil_ext.raster.raster import Raster
-from segacil_ext.raster.windows import Size
-from segacil_ext.settings import ModelSettings
+from segacil_ext.learning.soft_labels import SoftLabels
+from segacil_ext.learning.tally import Tally
+from segacil_ext.learning.visits import Visit, visit
 from segacil_ext.team import Team
 
 
-class Visit(NamedTuple):
-    """An image in a step."""
-
-    raster: Raster
-    copy: int
-    old: dict[Place, Learned]  # the entries that it takes the place of
-    marks: Marks | None  # as the rule has combined them
-
-
-@dataclass
-class _Tally:
-    """What one worker has done, or all of them."""
-
-    images: int = 0
-    removed_images: int = 0
-    rows: Counter[int] = field(default_factory=Counter)  # that each class gains
-    marked: Counter[frozenset[int]] = field(default_factory=Counter)  # as in `StepRecord`
-    shown: Counter[int] = field(default_factory=Counter)  # the images with pixels of each class
-    entries: list[Entry | None] = field(default_factory=list)
-    removed: list[Place] = field(default_factory=list)
-    erased: list[Place] = field(default_factory=list)
-    fit: GridFit = field(default_factory=GridFit)
-
-    def add(self, other: "_Tally") -> None:
-        for name, theirs in vars(other).items():
-            if isinstance(mine := getattr(self, name), Counter):
-                mine.update(theirs)  # `+` would drop what is negative
-            else:
-                setattr(self, name, mine + theirs)
-
-
 class Lesson:
-    """With `audit`, it warns of marks that the rows do no justice to, and refuses a lost class."""
+    """Its classes have the ids of `names`.
+
+    Args:
+        keeps: whether it writes entries to the ledger.
+        backfills: whether a class that it brings is to be labelled in the earlier rows.
+        judges: whether it notes how well the rows draw the marks.
+    """
 
     def __init__(
         self,
         head: Head,
         recipe: Recipe,
-        rule: Rule,
-        settings: ModelSettings,
+        history: History,
+        names: Sequence[str],
+        rule: type[Rule],
         team: Team,
         *,
-        audit: bool,
+        keeps: bool,
+        backfills: bool,
+        judges: bool,
     ) -> None:
-        self._head, self._recipe, self._rule, self._team = head, recipe, rule, team
-        self._keeps, self._revisit = settings.ledger and head.has_sums, settings.revisit
-        self._hashes, self._audits = self._keeps or rule.needs_ledger, audit
-        self._id = team.share(secrets.token_hex(8))[0]
-        self._before, self._tally = head.counts.tolist(), _Tally()
+        self._head = exact(head) if rule.needs_ledger else head
+        self._recipe, self._history, self._rule, self._team = recipe, history, rule, team
+        self._ledger, self._soft = (
+            Ledger(history, head, names, recipe),
+            SoftLabels(head, history, names),
+        )
+        self._keeps, self._hashes, self._judges = keeps, keeps or rule.needs_ledger, judges
+        self._id, self._before = team.share(secrets.token_hex(8))[0], head.counts.tolist()
+        # What the head has learned of the images that this step does not bring.
+        self._others = copy(exact(head)) if backfills and self._before else None
+        self.tally = Tally()
 
     def teach(self, step: Step, examples: Iterable[Example], guess: Guesser | None) -> None:
-        for visits in self._recipe.groups(self._visits(examples), lambda visit: visit.raster):
-            views = self._recipe.views([visit.raster for visit in visits])
-            moves = [
-                Move.of(view, visit.old.values(), *self._picks(visit, view.numbering))
-                for visit, view in zip(visits, views, strict=True)
-            ]
-            made = move(self._head, step, moves, guess, hashed=self._hashes)
-            for visit, view, picks in zip(visits, views, made, strict=True):
-                self._enter(visit, view, picks)
+        known, others = len(self._before), self._others if self._rule.needs_ledger else None
+        with others.step("gram", self._team) if others else nullcontext() as leaving:
+            for visits in self._recipe.groups(self._visits(examples), lambda one: one.raster):
+                views = self._recipe.views([one.raster for one in visits])
+                moves = [
+                    Move.of(view, one.old.values(), *one.picks(self._recipe, view.numbering, known))
+                    for one, view in zip(visits, views, strict=True)
+                ]
+                made = move(self._head, step, moves, guess, hashed=self._hashes)
+                for one, view, moved in zip(visits, views, made, strict=True):
+                    self._enter(one, view, moved)
+                    if leaving:
+                        _take_out(leaving, moved)
         self._pool()
-        if self._audits:
-            self._audit()
 
-    def record(self, history: History, notes: dict[str, Any]) -> None:
+    def record(self, notes: dict[str, Any]) -> None:
         """Once the head has learned it."""
-        counts, tally, names = self._head.counts.tolist(), self._tally, self._rule.ledger.names
+        counts, tally, names = self._head.counts.tolist(), self.tally, self._ledger.names
         had = {BACKGROUND, *(label for label, count in enumerate(self._before) if count)}
+        added = [label for label, count in enumerate(counts) if count and label not in had]
         record = StepRecord(
             self._id,
             tally.images,
             sum(counts) - sum(self._before),
             list(names),
-            [names[label] for label, n in enumerate(counts) if n and label not in had],
+            [names[label] for label in added],
             sorted((tuple(sorted(held)), n) for held, n in tally.marked.items() if n),
             notes,
-            self._revisit,
             "kept" if self._keeps else "none",
             tally.entries,
             tally.removed,
             tally.removed_images,
+            shares=self._soft.shares,
         )
-        history.erase(set(tally.erased))
-        history.steps.append(record)
-        history.seal(self._head)
+        self._backfill(record, added)
+        self._history.steps.append(record)
+        # An image's entries are erased together with those of all its equals.
+        gone = self._history.removed()
+        self._history.erase({p for _, own in tally.forgotten if gone.issuperset(own) for p in own})
+        self._history.seal(self._head)
 
     def _visits(self, examples: Iterable[Example]) -> Iterator[Visit]:
-        """Looks each example up, and passes over those that would change nothing."""
-        rule, copies = self._rule, Counter[bytes]()
-        for raster, marks in examples:
-            copy = 1
-            if self._hashes:
-                copy = copies[raster.id] = copies[raster.id] + 1
-            self._tally.shown.update(marks.shown if marks else ())
-            with _blaming(raster):
-                places = rule.superseded(raster, copy)
-                old = {p: rule.ledger.open(raster, p, on_trust=rule.trusts_rows) for p in places}
-                if old and marks:
-                    marks = rule.combine([*old.values()][-1], marks)
-            visit = Visit(raster, copy, old, marks)
-            if (old or marks) and not self._is_unchanged(visit):
-                yield visit
+        """Passes over those that would change nothing."""
+        tally, known = self.tally, len(self._before)
+        for example in examples:
+            raster, marks = example.raster, example.marks
+            tally.shown.update(marks.shown if marks else ())
+            if not self._hashes:
+                one = Visit(raster, Claim([], 1, ""), {}, marks, marks)
+            elif not (one := visit(example, self._ledger, self._rule)).old and not marks:
+                if not self._ledger.counting(self._ledger.places(raster)) or example.stack:
+                    tally.unknown.append((example.source, raster.name))
+                else:  # it has been given twice
+                    tally.sources[example.source] += 1
+                continue
+            tally.sources[example.source] += 1
+            is_same = len(one.old) == 1 or self._rule.keeps_repeats
+            is_same = is_same and one.changes_nothing(self._recipe, known)
+            is_same = is_same and not self._soft.would_change(one)
+            tally.new += not one.old
+            tally.unchanged += is_same
+            tally.changed += bool(one.old) and not is_same
+            if self._others or not is_same:  # a teacher must know where its class is absent
+                yield one
 
-    def _is_unchanged(self, visit: Visit) -> bool:
-        if not (self._rule.skips_unchanged and visit.marks and len(visit.old) == 1):
-            return False
-        (old,), marks = visit.old.values(), visit.marks
-        if old.marks.held != marks.held or not (old.marks.is_sketch or old.marks.equals(marks)):
-            return False
-        return self._picks(visit, old.picks.grid)[0].equals(old.picks)
-
-    def _picks(self, visit: Visit, grid: Size) -> tuple[Picks, Openings | None]:
-        if visit.marks is None:
-            return Picks.none(grid), None
-        picks, last = self._recipe.pick(visit.marks, grid), [None, *visit.old.values()][-1]
-        return opened(picks, visit.marks, len(self._before), last)
-
-    def _enter(self, visit: Visit, view: View, picks: Picks) -> None:
-        tally, (raster, copy, old, marks) = self._tally, visit
-        tally.removed_images += bool(old)
-        tally.removed += old
-        for learned in old.values():
-            tally.marked[learned.marks.held] -= 1
-            tally.rows.subtract(_counted(learned.picks))
+    def _enter(self, one: Visit, view: View, moved: Moved) -> None:
+        tally, marks = self.tally, one.marks
+        self._soft.follow(one, moved)
+        tally.removed_images += bool(one.old)
+        tally.removed += one.old
+        for (step_id, _), old in one.old.items():
+            tally.marked[old.marks.held] -= 1
+            tally.rows.subtract(_counted(old.picks))
+            tally.mended += [(step_id, label) for label in one.mended(old)]
         if marks is None:
-            tally.erased += self._rule.ledger.places(raster)
+            name = "" if one.claim.stack else one.raster.name
+            tally.forgotten.append((name, list(self._ledger.places(one.raster))))
             return
         tally.images += 1
+        tally.united += len(one.old) > 1
+        tally.sketched += marks.is_sketch and moved.new.grid == marks.size
         tally.marked[marks.held] += 1
-        tally.rows.update(_counted(picks))
+        tally.rows.update(_counted(moved.new))
         if self._keeps:
-            tally.entries.append(seal(Learned(marks, picks), raster.id, copy, self._id))
-        if self._audits:
+            learned = Learned(marks, moved.new, self._soft.staying(one))
+            tally.entries.append(
+                seal(learned, one.raster, one.claim.copy, one.claim.stack, self._id)
+            )
+        if self._judges:
             view.judge(marks, tally.fit)
 
     def _pool(self) -> None:
         """Makes this the lesson of all the workers."""
-        total = _Tally()
-        for tally in self._team.share(self._tally):
+        tallies, shares = zip(*self._team.share((self.tally, self._soft.shares)), strict=True)
+        self._soft.pool(shares)
+        self.tally = total = Tally()
+        for tally in tallies:
             total.add(tally)
-        self._tally, keys = total, [entry.key for entry in total.entries if entry]
-        if self._rule.needs_ledger and any(len(set(x)) < len(x) for x in (keys, total.removed)):
+        keys = [(entry.key, entry.copy, entry.stack) for entry in total.entries if entry]
+        if (
+            self._rule.needs_ledger
+            and len(tallies) > 1
+            and any(len(set(x)) < len(x) for x in (keys, total.removed))
+        ):
             raise ValueError("two workers were given the same image, which the ledger cannot count")
 
-    def _audit(self) -> None:
-        tally, names, before = self._tally, self._rule.ledger.names, dict(enumerate(self._before))
-        for warning in tally.fit.advice(names):
-            warn(str(warning), *settings_of(warning))
-        if lost := [c for c in sorted(tally.shown) if before.get(c, 0) + tally.rows[c] <= 0]:
-            message = (
-                f"nothing would be learned of {', '.join(repr(names[c]) for c in lost)}, since no "
-                "marked pixel lies at the centre of a cell; start a model with pixel features, or "
-                "mark more"
-            )
-            raise about(ValueError(message), "pixels")
+    def _backfill(self, record: StepRecord, labels: list[int]) -> None:
+        """One worker fits the teachers, so that all have the same bits."""
+        others, team = self._others, self._team
+        if not (others and labels and others.counts[:1].any()):
+            return
+        head, sums = exact(self._head), others.sums
+        with team.together():
+            found = backfill.teachers(head, sums, labels) if team.leads else None
+        found, steps = team.share(found)[0], [step.id for step in self._history.steps]
+        for label, teacher in zip(labels, [] if found is None else found.T.tolist(), strict=False):
+            name, taught = f"{self._id}:{label}", int(head.counts[label])
+            record.backfills.append(Backfill(name, label, steps, teacher, taught))
+            record.shares[name] = backfill.share_of_sums(teacher, sums.gram, sums.cross)
+
+
+def _take_out(step: Step, moved: Moved) -> None:
+    for rows, labels in map(moved.labelled_rows, moved.move.old):
+        step.relabel(rows, labels, torch.full_like(labels, IGNORED))
 
 
 def _counted(picks: Picks) -> dict[int, int]:
     return dict(enumerate(torch.bincount(picks.labels - IGNORED).tolist(), IGNORED))
-
-
-@contextmanager
-def _blaming(raster: Raster) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{raster.name}: {error}") from error

@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -27,6 +27,7 @@ OTHER_ROWS = (
     "its features are not those that it was learned with, so they cannot be taken out; use the "
     "scale, encoder precision, device, processor and thread count that learned it"
 )
+UNCHECKED = "it was learned before there was a ledger, so its rows cannot be checked"
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,17 @@ class Move:
         return values[torch.searchsorted(self.numbers, picks.numbers)]
 
 
+class Moved(NamedTuple):
+    move: Move
+    rows: Tensor  # all that it needed, as the head sees them
+    new: Picks
+
+    def labelled_rows(self, picks: Picks) -> tuple[Tensor, Tensor]:
+        """Of its old or its new picks, with their labels."""
+        kept = picks.labels != IGNORED
+        return self.move.among(self.rows, picks)[kept.to(self.rows.device)], picks.labels[kept]
+
+
 def move(
     head: Head,
     step: Step,
@@ -70,9 +82,9 @@ def move(
     guess: Guesser | None = None,
     *,
     hashed: bool = False,
-) -> list[Picks]:
-    """Returns each image's new picks as the step has them: with any pseudo-labels and, if they are
-    `hashed`, the hash of their rows. Old picks that have a hash are held to it.
+) -> list[Moved]:
+    """The new picks that it returns are as the step has them: with any pseudo-labels and, if they
+    are `hashed`, the hash of their rows. Old picks that have a hash are held to it.
 
     A GPU is waited for a fixed number of times, however many new images there are.
     """
@@ -101,7 +113,7 @@ def move(
             step.learn(own, labels)
     elif not all(one.old for one in moves):
         step.learn(rows, torch.cat(fresh))
-    return news
+    return list(map(Moved, moves, torch.split(rows, counts), news))
 
 
 def aligned(old: Picks, new: Picks) -> tuple[Picks, Picks]:
@@ -111,13 +123,18 @@ def aligned(old: Picks, new: Picks) -> tuple[Picks, Picks]:
 
 
 def _hashed(one: Move, rows: Tensor, new: Picks) -> Picks:
-    """Rows that were taken on trust get no hash now: they may not be those in the sums."""
+    """Rows with no hash may not be those in the sums. They can change class, but cannot leave, and
+    get no hash now."""
 
     def hash_of(picks: Picks) -> str:
         return hashlib.sha256(raw_bytes(one.among(rows, picks))).hexdigest()[:32]
 
     if any(old.rows_hash and old.rows_hash != hash_of(old) for old in one.old):
         raise ValueError(f"{one.name}: {OTHER_ROWS}")
+    for old in (old for old in one.old if not old.rows_hash):
+        leaving = (new.at(old.numbers).labels == IGNORED) & (old.labels != IGNORED)
+        if leaving.any() or old is not one.old[-1]:
+            raise ValueError(f"{one.name}: {UNCHECKED}")
     return replace(new, rows_hash=hash_of(new) if all(old.rows_hash for old in one.old) else "")
 
 

@@ -1,4 +1,4 @@
-"""Converts the ledger's entries of format versions 1 and 2, which only their images can open.
+"""Converts the ledger's entries of format versions 1 to 3, which only their images can open.
 
 Most hold the labels of their rows and no more, so their marks are a sketch.
 """
@@ -31,7 +31,11 @@ def open_any(entry: Entry, step_id: str, raster: Raster, recipe: Recipe) -> Lear
     data = entries.unseal(entry, image_id(raster, entry.version), step_id)
     if entry.version == 1:
         return _from_version_1(data, raster.size, recipe.view(raster).numbering)
-    return (_from_version_2 if entry.version == 2 else entries.read)(data, raster.size)
+    if entry.version == 2:
+        return _from_version_2(data, raster.size)
+    if entry.version == 3:  # it lists neither the classes covered nor any backfills
+        data = data.replace(b"]\n", b", [], []]\n", 1)
+    return entries.read(data, raster.size)
 
 
 def image_id(raster: Raster, version: int) -> bytes:

@@ -21,7 +21,7 @@ Pixels = NDArray[np.uint8]  # (H, W, bands)
 
 TILE = 512  # pixels along a side. At level n, one of them stands for 2ⁿ of the image's
 _THUMBNAIL = 192
-_MEASURED = 4  # further images, that the range is chosen from
+_MEASURED = 4  # further files, that the range is chosen from
 
 
 class Pictures:
@@ -66,11 +66,17 @@ class Pictures:
             if not intake.bands and project.start.exists():  # which has learned with the default
                 return
             seen = [measure(picture)]
-            for item in self._items[:: len(self._items) // _MEASURED + 1] if is_deep else ():
+            for item in self._measured() if is_deep else ():
                 with suppress(OSError, ValueError):
                     seen.append(measure(item.read()))
             project.intake = intake.extended(seen, self._asked, all_bands=True)
             project.save()
+
+    def _measured(self) -> list[Item]:
+        """A few files, with all their slices: a stack may be bright in only some."""
+        files = list(dict.fromkeys(item.original for item in self._items))
+        some = set(files[:: len(files) // _MEASURED + 1])
+        return [item for item in self._items if item.original in some]
 
 
 def under_tile(plane: NDArray[Any], level: int, x: int, y: int) -> NDArray[Any]:

@@ -26,7 +26,7 @@ from segacil_ext.raster.images import PAINT_MARK, visible_files
 from segacil_ext.raster.intake import Intake
 
 CACHE = "cache"
-_VERSION = 1
+_VERSION = 2
 
 
 class Project:
@@ -88,5 +88,6 @@ class Project:
             if listed.keys() == by_id.keys():  # a name may have been corrected there
                 by_id = {label: one._replace(name=listed[label]) for label, one in by_id.items()}
             self.classes = Classes(ClassTable(by_id), tuple(saved["inherited"]), saved["brought"])
-            self.intake = Intake(**saved["intake"])
+            clips = bool(saved["intake"].get("ranges"))  # as version 1 did
+            self.intake = Intake(**{"clips": clips} | saved["intake"])
             self.settings, self.stems = saved["settings"], saved["stems"]

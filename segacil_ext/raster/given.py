@@ -27,7 +27,7 @@ def as_raster(image: object, intake: Intake, name: str = "the image") -> Raster:
     elif isinstance(image, np.ndarray):
         image = _from_array(image, intake, name)
     if isinstance(image, Picture):
-        return Raster(intake(image), image.name)
+        return Raster(intake(image), image.name, is_deep=image.values.dtype != np.uint8)
     if not isinstance(image, Tensor):
         raise TypeError(
             f"an image must be a tensor, array, PIL image or path, not {type(image).__name__}"

@@ -1,10 +1,18 @@
 """How a model turns the values that a file stores into the bytes that it works on.
 
-The same value is the same brightness in every image, so the range is chosen once and kept.
+The same value is the same brightness in every image, so the range is chosen once and kept. Later
+images may be brighter, so the ends of the byte are left to all that lies outside it:
+
+    0 … 12           12 … 191           191 … 255
+    below the range  the range, evenly  above it, on a logarithmic scale
+
+A range that the user gives, or that is a type's whole scale, is read from 0 to 255.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +29,9 @@ if TYPE_CHECKING:
 _SAMPLED = 2**9  # pixels along a side
 _STRAY_SHARE = 1e-3  # of an image, that may be hot or dead pixels
 _FAR = 0.25  # of a range's length
+_FOOT, _HEAD = 12, 64  # levels
+_DOUBLINGS = 6  # of the range's length, which take three quarters of those
+_WHOLE_SCALES = (0, 1), (0, 65535)
 _FAR_SHARE, _FAINTEST = 0.05, 1 / 16
 
 
@@ -55,6 +66,7 @@ class Intake:
     channels: Sequence[int] = (0, 1, 2)  # the encoder's
     extras: Sequence[int] = ()  # the other bands, where the filters take them
     ranges: Sequence[Sequence[float]] = ()  # of each band, for images that are not of 8 bits
+    clips: bool = False  # no room is left outside those
 
     def __post_init__(self) -> None:
         ranges = tuple(map(tuple, self.ranges))  # JSON gives lists
@@ -96,8 +108,41 @@ class Intake:
             made = replace(made, bands=bands, channels=channels, extras=others * all_bands)
         deep = [one for one in seen if one.spans and one.bands == made.bands]
         if asked.ranges(made.bands) and not made.ranges:
-            return replace(made, ranges=asked.ranges(made.bands))
+            return replace(made, ranges=asked.ranges(made.bands), clips=asked.clip)
         return replace(made, ranges=_ranges(deep)) if deep and not made.ranges else made
+
+    def require_room(self, seen: Sequence[Levels]) -> None:
+        """For images that are to be learned."""
+        spans = (pair for one in seen for pair in zip(one.spans, self.ranges, strict=False))
+        for (_, least, most, _), (low, high) in spans:
+            beyond = max(low - least, most - high) > _FAR * (high - low)
+            if beyond and not self._has_room(low, high):
+                message = (
+                    f"values from {least:g} to {most:g} are clipped to the {low:g} to {high:g} "
+                    "that the model reads; scale them, or start a model with another range"
+                )
+                if not self.clips:
+                    raise about(ValueError(message.replace(" are ", " would be ")), "range")
+                return warn(message, "range")
+        return None
+
+    def joined(self, other: "Intake", both: str) -> "Intake":
+        """For models that are merged. One that has seen only 8 bits takes the other's range."""
+        ranged, plain = (self, other) if self.ranges else (other, self)
+        if plain.ranges:
+            clip_alike = self.clips == other.clips or set(self.ranges) <= set(_WHOLE_SCALES)
+            fit = self.ranges == other.ranges and clip_alike
+        else:  # with no bands, it may have read any type on its whole scale
+            fit = bool(plain.bands) or set(ranged.ranges) <= set(_WHOLE_SCALES)
+        if not fit:
+            message = (
+                f"{both} differ in range, so one value is another brightness in each; have one of "
+                "them learn the other's folders, or start both with the same range"
+            )
+            raise about(ValueError(message), "range")
+        if len({self.bands, other.bands} - {0}) > 1:
+            raise ValueError(f"{both} differ in bands, so their sums do not add")
+        return replace(ranged, bands=self.bands or other.bands)
 
     def refuse_other(self, asked: ImageSettings) -> None:
         if asked.channels not in (None, tuple(n + 1 for n in self.channels)):
@@ -115,12 +160,19 @@ class Intake:
             None if usual else (first, second, third),
             ranges[0] if shared else None,
             None if shared else ranges or None,
+            self.clips or not ranges,
         )
 
     def describe(self) -> str:
-        """The ranges."""
+        """The ranges, and how they are read."""
         shown = self.ranges[:1] if len(set(self.ranges)) == 1 else self.ranges
-        return ", ".join(f"{low:g} to {high:g}" for low, high in shown)
+        spans = ", ".join(f"{low:g} to {high:g}" for low, high in shown)
+        has_room = any(self._has_room(*span) for span in shown)
+        how = "in full detail, and all others compressed" if has_room else "as black to white"
+        return f"Values from {spans} are read {how}"
+
+    def _has_room(self, low: float, high: float) -> bool:
+        return not self.clips and (low, high) not in _WHOLE_SCALES
 
     def _scale(self, values: NDArray[Any], band: int, out: NDArray[np.uint8], name: str) -> None:
         if values.dtype == np.uint8:
@@ -130,16 +182,19 @@ class Intake:
         if not self.ranges and not 0 <= values.min() <= values.max() <= high:
             message = f"{name}: its values are not from 0 to {high}, and the model has no range"
             raise about(ValueError(message), "range")
-        gain = np.float32(255 / (high - low))
+        has_room = self._has_room(low, high)
+        gain = np.float32((1 if has_room else 255) / (high - low))
         for rows, _ in windows.bands(values.shape):
             levels = (values[rows] - np.float64(low)).astype(np.float32) * gain
+            levels = _with_room(levels) if has_room else levels
             out[rows] = np.rint(np.nan_to_num(levels).clip(0, 255))
         some = values[:: len(values) // _SAMPLED + 1, :: values.shape[1] // _SAMPLED + 1]
         far = np.abs((some - np.float64(low)) / (high - low) - 0.5) > 0.5 + _FAR
-        if self.bands and (far.mean() > _FAR_SHARE or (out.max() < 255 * _FAINTEST and some.any())):
+        is_faint = out.max() < 255 * _FAINTEST + _FOOT * has_room and some.any()
+        if self.bands and (far.mean() > _FAR_SHARE or is_faint):
             warn(
                 f"{name} has values from {np.nanmin(some):g} to {np.nanmax(some):g}, far from the "
-                f"{low:g} to {high:g} that the model reads as black to white",
+                f"{low:g} to {high:g} that the model has as its range",
                 "range",
             )
 
@@ -148,6 +203,25 @@ def as_tensor(pixels: NDArray[np.uint8]) -> "Tensor":
     import torch
 
     return torch.from_numpy(pixels).movedim(-1, 0)
+
+
+def _with_room(shares: NDArray[np.float32]) -> NDArray[np.float32]:
+    """From 0 and 1 at the range's ends, to levels. Outside it they are looked up, since a logarithm
+    would differ among processors."""
+    levels = _FOOT + shares * np.float32(255 - _FOOT - _HEAD)
+    if (outside := (shares < 0) | (shares > 1)).any():
+        beyond = shares[outside]
+        above = 255 - _HEAD + np.searchsorted(_thresholds(_HEAD), beyond)
+        levels[outside] = np.where(
+            beyond > 1, above, _FOOT - np.searchsorted(_thresholds(_FOOT), 1 - beyond)
+        )
+    return levels
+
+
+@cache
+def _thresholds(levels: int) -> NDArray[np.float32]:
+    halfway = ((level + 0.5) / levels for level in range(levels))
+    return np.array([2 ** (_DOUBLINGS * math.atanh(share)) for share in halfway], np.float32)
 
 
 def _white(values: NDArray[Any]) -> float:

@@ -15,10 +15,13 @@ from segacil_ext.raster.windows import Size, Window, bands
 
 
 class Raster:
-    """Red, green, blue and any further bands, as bytes or as floats. It is read in windows."""
+    """Red, green, blue and any further bands, as bytes or as floats. It is read in windows.
 
-    def __init__(self, values: Tensor, name: str = "the image") -> None:
-        self._values, self.name = values, name
+    It `is_deep` if its file has more than 8 bits, so that its values depend on a range.
+    """
+
+    def __init__(self, values: Tensor, name: str = "the image", *, is_deep: bool = False) -> None:
+        self._values, self.name, self.is_deep = values, name, is_deep
         self.shape, self.dtype, self.device = tuple(values.shape), values.dtype, values.device
         self.size: Size = values.shape[1], values.shape[2]
 

@@ -36,6 +36,7 @@ class Calibrated:
 
     def __init__(self, head: Head, wanted: Calibration | None, images: Sequence[int]) -> None:
         self._head, self.classes, self.sharpness = head, len(head.counts), head.sharpness()
+        self._is_sampled = bool(wanted and wanted.is_sampled)
         ones = torch.ones_like(head.counts, dtype=torch.float64)
         self._gains, self._few_image_gains, self._leads = ones, ones, torch.zeros_like(ones)
         if wanted and (own_scores := head.own_scores()) is not None:
@@ -50,9 +51,16 @@ class Calibrated:
         return scores.mul_(self._few_image_gains.to(scores.device))
 
     def cautiously(self, rows: Tensor) -> Tensor:
-        """With no gain for few images: in pseudo-labels, its errors would stay for good."""
+        """With no gain for few images."""
         scores: Tensor = self._head(rows)
         return scores.mul_(self._gains.to(scores.device)).add_(self._leads.to(scores.device))
+
+    def for_guessing(self, rows: Tensor) -> Tensor:
+        """The errors of pseudo-labels stay for good, so no class is favoured twice."""
+        if not self._is_sampled:
+            return self.cautiously(rows)
+        scores: Tensor = self._head(rows, balanced=False)
+        return scores.mul_(self._gains.to(scores.device))
 
     def staircase(self) -> tuple[Tensor, Tensor, Tensor] | None:
         if (plain := self._head.staircase()) is None:

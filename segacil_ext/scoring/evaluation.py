@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from segacil_ext.errors import warn
-from segacil_ext.labels.classes import BACKGROUND, VOID, check_limit, ids_by_key, name_key
+from segacil_ext.labels.classes import BACKGROUND, VOID, check_limit
 from segacil_ext.labels.dataset import Sample
 from segacil_ext.labels.folder import Folder
+from segacil_ext.labels.matching import Former, match_folder
 from segacil_ext.labels.table import ClassTable
 from segacil_ext.raster.raster import Raster
 from segacil_ext.scoring.metrics import Confusion
@@ -19,7 +20,7 @@ _WORST = 5  # images
 
 
 def evaluate(
-    scorer: Scorer, classes: ClassTable, later: Collection[str], folder: Folder
+    scorer: Scorer, classes: ClassTable, former: Former, later: Collection[str], folder: Folder
 ) -> dict[str, Any]:
     """Classes are matched by name. What the folder does not list, it has called background.
 
@@ -28,10 +29,10 @@ def evaluate(
     check_limit(classes)
     survey = folder.survey()
     dataset, names = survey.dataset, classes.names
-    known = ids_by_key(names)
-    ids = [known.get(name_key(name), VOID) for name in dataset.classes.names]
-    if classes.is_first(dataset.classes.names[0]):
-        ids[0] = BACKGROUND
+    match = match_folder(classes, former, survey)
+    ids = [label if label < len(names) else VOID for label in match.ids]
+    for note in match.notes:
+        folder.progress.note(note)
     unknown = [
         n for c, n in enumerate(dataset.classes.names) if ids[c] == VOID and survey.pixels(c)
     ]

@@ -45,7 +45,7 @@ def new_head(encoder_features: int, settings: ModelSettings, head: HeadSettings,
     return HEADS[kind].from_settings(recipe_type(settings).size_of_row(encoder_features), head)
 
 
-def load_encoder(source: StrPath, precision: str = "float32") -> Encoder:
+def load_encoder(source: StrPath, precision: str = "auto") -> Encoder:
     """A frozen encoder, whose feature size is its `out_features`.
 
     Args:

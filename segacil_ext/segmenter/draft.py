@@ -23,8 +23,10 @@ from segacil_ext.head.analytic import exact
 from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.classes import BACKGROUND, VOID
 from segacil_ext.labels.marks import Marks
-from segacil_ext.learning.ledger import Ledger
+from segacil_ext.learning.ledger import Claim, Ledger
 from segacil_ext.learning.move import Move, aligned, move
+from segacil_ext.learning.soft_labels import SoftLabels
+from segacil_ext.learning.visits import Visit
 from segacil_ext.raster.given import AnyImage, as_raster
 from segacil_ext.raster.raster import Raster
 from segacil_ext.recent import Recent
@@ -55,11 +57,14 @@ class Draft:
     def __init__(self, model: Segmenter, memory: int = 2**28) -> None:
         self.head = copy(exact(model.head))  # its tensors are replaced, and never written to
         self._settings, self._recipe = model.checked_settings(), model.recipe
-        self._ledger = Ledger(model.history, model.head, model.class_names, self._recipe)
+        history, names = model.history.copy(), list(model.class_names)
+        self._ledger = Ledger(history, model.head, names, self._recipe)
+        self._soft = SoftLabels(self.head, history, names)
         self._blocks = Recent[Block](integer("memory", memory, 0, 2**63), lambda b: b.nbytes)
         self._parts = Recent[list[Part]](_OPEN_IMAGES, lambda _: 1)
         # The images that have each class.
         self._marked = Counter(dict(enumerate(model.history.images_of(model.class_names))))
+        self._outweighed = partial(history.outweighed, names)
         self._taken_out: set[bytes] = set()
         self._counting = threading.Lock()
 
@@ -82,7 +87,7 @@ class Draft:
     def scorer(self) -> Scorer:
         """For the head as it is now, whatever it goes on to learn."""
         head = copy(self.head)
-        images = [self._marked[label] for label in range(len(head.counts))]
+        images = self._outweighed([self._marked[label] for label in range(len(head.counts))])
         return Scorer(self._recipe, head, images, self._settings)
 
     def _take_out(self, view: View) -> None:
@@ -90,19 +95,23 @@ class Draft:
         ledger, raster = self._ledger, view.raster
         if ledger.has_gaps or not (places := ledger.counting(ledger.places(raster))):
             return
-        old = [ledger.open(raster, place) for place in places]
+        old = {place: ledger.open(raster, place) for place in places}
         with self._counting:
             if raster.id in self._taken_out:
                 return
             self._taken_out.add(raster.id)
         try:
             with self.head.step() as step:
-                leaving = Move.of(view, old, Picks.none(view.numbering))
-                move(self.head, step, [leaving], hashed=True)
+                leaving = Move.of(view, old.values(), Picks.none(view.numbering))
+                (moved,) = move(self.head, step, [leaving], hashed=True)
         except BaseException:
             self._taken_out.remove(raster.id)
             raise
-        for learned in old:
+        with self._counting:
+            before = self._soft.presumed()
+            self._soft.follow(Visit(raster, Claim(places, 1, ""), old, None, None), moved)
+            self.head.presume(self._soft.presumed() + -before)
+        for learned in old.values():
             self._recount(learned.marks.held, frozenset())
 
     def _recount(self, old: frozenset[int], new: frozenset[int]) -> None:

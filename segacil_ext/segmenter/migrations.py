@@ -51,4 +51,22 @@ def _to_version_3(model: Contents) -> Contents:
     return model.with_parts(history=Contents(tensors, {"steps": steps}), head=head)
 
 
-UPGRADES = _to_version_2, _to_version_3
+def _to_version_4(model: Contents) -> Contents:
+    """`revisit` was off unless it was asked for, and a range clipped all that lay outside it."""
+    history, settings = model.part("history"), model.settings
+    steps = [{k: v for k, v in s.items() if k != "revisit"} for s in history.settings["steps"]]
+    tensors, has_range = dict(history.tensors), bool(settings["intake"].get("ranges"))
+    if "ledger" in tensors:
+        ledger = unpacked(tensors["ledger"])
+        tensors["ledger"] = packed(
+            [([e and [*e, has_range] for e in entries], removed) for entries, removed in ledger]
+        )
+    changed = {
+        "settings": settings["settings"] | {"revisit": settings["settings"]["revisit"] or None},
+        "intake": settings["intake"] | {"clips": has_range},
+    }
+    model = replace(model, settings=settings | changed)
+    return model.with_parts(history=Contents(tensors, {"steps": steps, "former": {}}))
+
+
+UPGRADES = _to_version_2, _to_version_3, _to_version_4

@@ -10,26 +10,37 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from segacil_ext.encoders import sources
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.cache import FeatureCache
 from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.encoders.preprocessing import Preprocessing
+from segacil_ext.encoders.sources import from_name
 from segacil_ext.errors import about
 from segacil_ext.features import Recipe, recipe_type
 from segacil_ext.files.atomic import StrPath
-from segacil_ext.fit import Batches, Learner, Method, StepReport
+from segacil_ext.fit import Batches, FolderReport, Learner, Method, StepReport
 from segacil_ext.head.analytic import AnalyticHead, exact
 from segacil_ext.head.base import Head
-from segacil_ext.labels.classes import BACKGROUND, Colour, check_limit
+from segacil_ext.labels.classes import BACKGROUND, Colour
 from segacil_ext.labels.folder import Folder, as_folder
 from segacil_ext.labels.table import ClassTable
-from segacil_ext.learning.examples import Example, from_batches, from_folder, unmarked
+from segacil_ext.learning import notices
+from segacil_ext.learning.examples import (
+    Example,
+    folders_among,
+    from_batches,
+    from_folder,
+    image_ids,
+    sources,
+    unmarked,
+)
 from segacil_ext.learning.history import History
-from segacil_ext.learning.ledger import Ledger
 from segacil_ext.learning.lesson import Lesson
 from segacil_ext.learning.pseudo_labels import Guesser, guesses
-from segacil_ext.learning.rules import Forgetting, Replacing, Revisiting, Rule
+from segacil_ext.learning.rules import Replacing, Rule, Uniting, Updating
+from segacil_ext.learning.settling import Standing
+from segacil_ext.learning.syllabus import Syllabus
+from segacil_ext.learning.tally import Tally
 from segacil_ext.raster.given import AnyImage, as_raster
 from segacil_ext.raster.intake import Intake
 from segacil_ext.scoring.evaluation import evaluate
@@ -69,8 +80,10 @@ class Segmenter(Learner):
         refine: moves the scores' edges onto the image's own.
         propagate: as part of that, shares scores among cells that DINOv2 finds alike. It suits
             objects in photographs, and can harm other images.
-        revisit: relabels an image that comes back with another class marked. It takes the place
-            of pseudo-labels, and must be on from the first step.
+        revisit: whether an image that comes back is relabelled, or counts once more. None relabels
+            in `learn`, and not in `fit_step`. True also promises that every class is marked sooner
+            or later, so nothing is guessed.
+        backfill: labels a late class in the rows of earlier steps, which taught it as background.
         max_pixels: a larger image is scaled down for the encoder. None is the encoder's own limit.
         min_pixels: a smaller image is enlarged for the encoder, which gives it finer cells.
         ledger: records what each image adds, so that it can be replaced or forgotten.
@@ -92,19 +105,21 @@ class Segmenter(Learner):
         tau: float | None = ModelSettings.tau,
         calibrate: bool = ModelSettings.calibrate,
         refine: bool = ModelSettings.refine,
-        revisit: bool = ModelSettings.revisit,
+        revisit: bool | None = ModelSettings.revisit,
         max_pixels: int | None = None,
         ledger: bool = ModelSettings.ledger,
         features: str = ModelSettings.features,
         scale: float | None = ModelSettings.scale,
         propagate: bool = ModelSettings.propagate,
         min_pixels: int | None = None,
+        backfill: bool = ModelSettings.backfill,
     ) -> None:
         super().__init__()
         self._features, self.scale = features, ModelSettings(features=features, scale=scale).scale
         self.pseudo_labels, self.tau, self.propagate = pseudo_labels, tau, propagate
+        self.backfill = backfill
         self.calibrate, self.refine, self.revisit, self.ledger = calibrate, refine, revisit, ledger
-        encoder = sources.from_name(NO_ENCODER) if encoder is None else encoder
+        encoder = from_name(NO_ENCODER) if encoder is None else encoder
         if not isinstance(encoder, nn.Module):
             raise TypeError(f"the encoder must be an nn.Module, not {type(encoder).__name__}")
         if not isinstance(head, Head | None):
@@ -137,7 +152,8 @@ class Segmenter(Learner):
         return recipe_type(settings)(*own)
 
     def scorer(self) -> Scorer:
-        images = self.history.images_of(self.checked_classes().names[: len(self.head.counts)])
+        names = self.checked_classes().names[: len(self.head.counts)]
+        images = self.history.outweighed(names, self.history.images_of(names))
         return Scorer(self.recipe, self.head, images, self._settings())
 
     def forward(self, images: Tensor) -> Tensor:
@@ -164,7 +180,9 @@ class Segmenter(Learner):
         """What `segacil evaluate` prints as JSON. A folder's default split is `val`."""
         classes = self.checked_classes()
         later = {name for step in self.history.steps[1:] for name in step.added}
-        return evaluate(self.scorer(), classes, later, as_folder(folder, "val"))
+        return evaluate(
+            self.scorer(), classes, self.history.former, later, as_folder(folder, "val")
+        )
 
     def learn(
         self,
@@ -174,29 +192,46 @@ class Segmenter(Learner):
         again: bool = False,
         channels: Sequence[int] | None = None,
         range: tuple[float, float] | None = None,
-    ) -> StepReport:
+    ) -> FolderReport:
         """Learns a folder as one step, and adds its classes. Its default split is `train`.
 
+        In an image that the model knows, the folder replaces the classes that it marks.
+
         Args:
-            replace: an image that the model knows takes this mask in place of its earlier ones.
-            again: allows a folder that an earlier step has learned, which then counts twice.
+            replace: such an image takes this mask in place of all its earlier marks.
+            again: such an image counts once more.
             channels: the three bands that the encoder sees, counted from 1.
             range: the values that are black and white in images of more than 8 bits. By default
                 the first such images decide it.
         """
-        folder = as_folder(folder, "train")
-        survey = folder.survey()
+        folder, asked = (
+            as_folder(folder, "train"),
+            ImageSettings(tuple(channels or ()) or None, range),
+        )
+        survey, settings = folder.survey(), self.checked_settings()
+        revisits = settings.revisit is not False and self.head.has_sums and not again
+        rule = Replacing if replace else Updating if revisits else Rule
         if not (again or replace):
-            self.history.refuse_repeat(survey.digest)
-        listed = survey.dataset.classes
-        with self._restoring():
-            self.suit(folder, ImageSettings(tuple(channels) if channels else None, range))
-            classes, ids = self.checked_classes().matched_folder(listed.names, listed.given_colours)
-            check_limit(classes)
-            self.set_classes(classes)
-            examples, rule = from_folder(folder, ids, self.intake), Replacing if replace else None
+            self.history.refuse_repeat(survey.digest, by_ledger=revisits)
+        with self.changing() as before:
+            self.suit(folder, asked)
+            counts, former = self.head.counts.tolist(), self.history.former
+            syllabus = Syllabus.of(folder, self.checked_classes(), former, counts)
+            self.set_classes(syllabus.table)
+            backfills = settings.backfills and bool(counts and syllabus.late)
+            if backfills and rule.needs_ledger and not self.history.has_gaps(self.head):
+                backfills = self.history.holds_other_than(image_ids(folder, self.intake))
+            examples = from_folder(folder, syllabus.ids, syllabus.covers, self.intake)
             notes = {"data": str(folder.path), "data_sha256": survey.digest, "time": _now()}
-            return self._take_step(examples, rule, "auto", folder.team, notes, audit=True)
+            report, tally = self._step(
+                examples, rule, "auto", folder.team, notes, backfills=backfills
+            )
+            notices.of_learning(tally, self.class_names, self.head.counts.tolist())
+            emptied = before.emptied(self.history, self.class_names)
+            syllabus.check_emptied(emptied, replacing=replace)
+        return FolderReport(
+            report.rows, report.classes, report.method, tally.new, tally.changed, tally.unchanged
+        )
 
     def suit(self, folder: Folder, asked: ImageSettings) -> None:
         """Settles how images are read, as far as what it has learned leaves that open."""
@@ -204,9 +239,10 @@ class Segmenter(Learner):
         if is_new or intake.bands:
             seen, all_bands = folder.survey().levels(), self.recipe.reads_all_bands
             intake = intake.extended(seen, asked, all_bands=all_bands)
+            intake.require_room(seen)
         intake.refuse_other(asked)
         if intake.ranges != self.intake.ranges:
-            folder.progress.note(f"Values from {intake.describe()} are read as black to white")
+            folder.progress.note(intake.describe())
         self.adopt(intake)
 
     def adopt(self, intake: Intake) -> None:
@@ -220,15 +256,30 @@ class Segmenter(Learner):
     def teach(self, batches: Batches, method: Method, team: Team) -> StepReport:
         examples = from_batches(batches, self.head.ignore_index, len(self.class_names), self.intake)
         is_new = not len(self.head.counts)
-        report = self._take_step(examples, None, method, team, {})
+        settings = self.checked_settings()
+        with self.changing():
+            rule = Updating if settings.revisit else Rule
+            report, _ = self._step(examples, rule, method, team, {}, backfills=settings.backfills)
         if is_new and not self.intake.bands:
             self.intake = replace(self.intake, bands=3)
         return report
 
     def forget(self, images: AnyImage | Folder | Iterable[AnyImage]) -> int:
         """Takes images out, as if they had never been learned, and returns how many."""
-        self._take_step(unmarked(images, self.intake), Forgetting, "auto", Team(), {"time": _now()})
-        return self.history.steps[-1].removed_images
+        given, has_gaps = sources(images), self.history.has_gaps(self.head)
+        with self.changing():
+            _, tally = self._step(
+                unmarked(given, self.intake), Replacing, "auto", Team(), {"time": _now()}
+            )
+            notices.of_forgetting(tally, self.history, folders_among(given), has_gaps=has_gaps)
+        return tally.removed_images
+
+    def unite(self, images: Iterable[AnyImage]) -> None:
+        """Each of those that a merge has counted twice then counts once, with all its marks."""
+        with self.changing():
+            self._step(
+                unmarked(sources(images), self.intake), Uniting, "auto", Team(), {"time": _now()}
+            )
 
     def rename(self, old: str, new: str, join: bool = False) -> None:
         """With `join`, `old` becomes part of the class `new`, and the later ids move up by one."""
@@ -246,7 +297,10 @@ class Segmenter(Learner):
             raise ValueError(f"{names[label]!r} cannot become part of {names[target]!r}")
         joined = [target if other == label else other for other in range(len(names))]
         exact(self.head).renumber([other - (other > label) for other in joined])
-        self.history.rename({names[label]: None if target == BACKGROUND else names[target]})
+        if target == BACKGROUND:  # the class is deleted, and its name is free for a new one
+            self.history.rename({names[label]: None})
+        else:
+            self.history.follow({names[label]: names[target]}, by_joining=True)
         self.history.seal(self.head)
         self.set_classes(classes.without(label))
 
@@ -297,7 +351,7 @@ class Segmenter(Learner):
             named = f"there are {len(classes)} class names"
             raise ValueError(f"the head has {learned} classes, but {named}")
         pairs = zip(self._names_in_history, classes.names, strict=False)
-        self.history.rename({old: new for old, new in pairs if old != new})
+        self.history.follow({old: new for old, new in pairs if old != new})
         self.set_classes(classes)
         return classes
 
@@ -316,54 +370,69 @@ class Segmenter(Learner):
             )
         return found
 
-    def _take_step(
+    @contextmanager
+    def changing(self) -> Iterator[Standing]:
+        """Around any change to what it has learned. One that fails leaves all as it was."""
+        self.checked_settings()
+        kept, before = dict(vars(self)), Standing(self.head, self.history, self.class_names)
+        head, self.history = self.head, self.history.copy()
+        try:
+            with head.restoring():
+                yield before
+                before.settle(self.head, self.history, self.class_names)
+        except BaseException:
+            vars(self).update(kept)
+            self.head = head
+            raise
+        if before.frees_range(self.history):
+            self.intake = replace(self.intake, ranges=(), clips=False)
+
+    def _step(
         self,
         examples: Iterable[Example],
-        rule: type[Rule] | None,
+        rule: type[Rule],
         method: Method,
         team: Team,
         notes: dict[str, Any],
         *,
-        audit: bool = False,
-    ) -> StepReport:
-        rule = rule or (Revisiting if self.revisit else Rule)
-        with self.head.step(method, team) as step:
-            settings, recipe = self.checked_settings(), self.recipe
+        backfills: bool = False,
+    ) -> tuple[StepReport, Tally]:
+        """One that finds nothing to change leaves no record."""
+        head, history, names = self.head, self.history, self.class_names
+        has_gaps = rule.needs_ledger and history.has_gaps(head)
+        with head.step(method, team) as step:
             if self._learned_with or isinstance(self.encoder, Encoder):  # a lazy one has no weights
                 self.checked_fingerprint()
-            head = exact(self.head) if rule.needs_ledger else self.head
-            ledger = Ledger(self.history, head, self.class_names, recipe)
-            lesson = Lesson(head, recipe, rule(ledger), settings, team, audit=audit)
+            lesson = Lesson(
+                *(head, self.recipe, history, names, rule, team),
+                keeps=self.ledger and head.has_sums,
+                backfills=backfills and head.has_sums,
+                judges="data" in notes,
+            )
             lesson.teach(step, examples, self._guesser())
             learned_with = self._learned_with or fingerprint(self.encoder)
             if len(set(team.share(learned_with))) > 1:
                 raise ValueError("the workers' encoders differ")
-        lesson.record(self.history, notes)
+        tally = lesson.tally
+        if tally.images or tally.removed or not (tally.unchanged or tally.unknown):
+            lesson.record(notes)
+            notices.of_pseudo_labels(tally, history, names)
+        if has_gaps and (tally.images or tally.removed):
+            notices.of_gaps(tally)
         self._learned_with = learned_with if step.report.classes else None
-        return step.report
+        return step.report, tally
 
     def _guesser(self) -> Guesser | None:
         """The head does not change until the step ends, so the guesses are the previous model's."""
-        if not self.pseudo_labels or self.revisit or not len(self.head.counts):
+        if not self._settings().guesses or not len(self.head.counts):
             return None
         if self.tau is not None:
             return lambda rows: guesses(self.head(rows, balanced=False), self.tau)
         scorer = cache(self.scorer)  # on first use, since it costs a solve
-        return lambda rows: guesses(scorer().head.cautiously(rows), None)
+        return lambda rows: guesses(scorer().head.for_guessing(rows), None)
 
     def _settings(self) -> ModelSettings:
         return ModelSettings(**{own.name: getattr(self, own.name) for own in fields(ModelSettings)})
-
-    @contextmanager
-    def _restoring(self) -> Iterator[None]:
-        """A step that fails adds no class, and settles nothing."""
-        classes, intake, head = self.checked_classes(), self.intake, self.head
-        try:
-            yield
-        except BaseException:
-            self.set_classes(classes)
-            self.intake, self.head = intake, head
-            raise
 
     def _load_from_state_dict(self, *arguments: Any, **keywords: Any) -> None:
         self._learned_with = None  # the encoder and the head are replaced together

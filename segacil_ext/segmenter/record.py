@@ -15,8 +15,9 @@ from segacil_ext.head import AnalyticHead
 from segacil_ext.head.base import Head
 from segacil_ext.head.finetuned import FineTunedHead
 from segacil_ext.head.scoring import ScoringHead
+from segacil_ext.labels.matching import Successor
 from segacil_ext.learning.entries import Entry
-from segacil_ext.learning.history import History, StepRecord
+from segacil_ext.learning.history import Backfill, History, StepRecord
 from segacil_ext.segmenter.migrations import UPGRADES
 
 FORMAT = Format("model", UPGRADES)
@@ -66,30 +67,40 @@ def _to_contents(history: History) -> Contents:
     parts lie end to end, and the ledger gives the length of each."""
     steps = [dict(vars(step)) for step in history.steps]
     marked = [step.pop("marked") for step in steps]
-    listed = [[e and (e.key, len(e.sealed), e.version) for e in s.pop("entries")] for s in steps]
+    listed = [[e and e._replace(sealed=len(e.sealed)) for e in s.pop("entries")] for s in steps]
     ledger = [(own, step.pop("removed")) for own, step in zip(listed, steps, strict=True)]
     sealed = b"".join(entry.sealed for step in history.steps for entry in step.entries if entry)
-    tensors = {"marked": packed(marked), "ledger": packed(ledger), "sealed": as_tensor(sealed)}
-    return Contents(tensors, {"steps": steps})
+    backfills = [(step.pop("backfills"), step.pop("shares")) for step in steps]
+    lists = {"marked": marked, "ledger": ledger, "backfills": backfills}
+    tensors = {name: packed(own) for name, own in lists.items()} | {"sealed": as_tensor(sealed)}
+    return Contents(tensors, {"steps": steps, "former": history.former})
 
 
 def _from_contents(contents: Contents) -> History:
     """A reader that only predicts leaves the ledger out."""
     steps, tensors = contents.settings["steps"], contents.tensors
-    ledger = unpacked(tensors["ledger"]) if "ledger" in tensors else [([], [])] * len(steps)
+    nothing: Any = [([], [])] * len(steps)
+    ledger, backfills = (
+        unpacked(tensors[name]) if name in tensors else nothing for name in ("ledger", "backfills")
+    )
     lengths = (entry[1] for entries, _ in ledger for entry in entries if entry)
     sealed = (
         bytes(raw_bytes(tensors["sealed"][start:stop]))
         for start, stop in pairwise(accumulate(lengths, initial=0))
     )
-    return History(
+    records = (
         StepRecord(
             **step,
             marked=[(tuple(labels), count) for labels, count in marked],
-            entries=[entry and Entry(entry[0], next(sealed), entry[2]) for entry in entries],
+            entries=[entry and Entry(*entry)._replace(sealed=next(sealed)) for entry in entries],
             removed=[(step_id, index) for step_id, index in removed],
+            backfills=[Backfill(*one) for one in made],
+            shares=dict(shares),
         )
-        for step, marked, (entries, removed) in zip(
-            steps, unpacked(tensors["marked"]), ledger, strict=True
+        for step, marked, (entries, removed), (made, shares) in zip(
+            steps, unpacked(tensors["marked"]), ledger, backfills, strict=True
         )
+    )
+    return History(
+        records, {key: Successor(*heir) for key, heir in contents.settings["former"].items()}
     )

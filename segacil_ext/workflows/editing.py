@@ -31,13 +31,15 @@ def adjust(
         model.head.adjust(balance=balance, gamma=gamma)
 
 
-def merge(paths: Sequence[Path], base: Path | None, out: Path, progress: Progress) -> Segmenter:
+def merge(
+    paths: Sequence[Path], base: Path | None, images: Sequence[Path], out: Path, progress: Progress
+) -> Segmenter:
     if len(set(map(real_path, paths))) < max(2, len(paths)):
         raise ValueError("merge takes two or more different model files")
     with model_file.holding(out, progress):
         _protect(out, [*paths, *filter(None, [base])])
         models = {str(path): Segmenter.load(path) for path in paths}
-        merged = combining.merge(models, Segmenter.load(base) if base else None)
+        merged = combining.merge(models, Segmenter.load(base) if base else None, images)
         check_limit(merged.class_names)
         model_file.save_solved(merged, out, progress)
     return merged

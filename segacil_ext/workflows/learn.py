@@ -11,6 +11,7 @@ from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import real_path, writable
 from segacil_ext.files.header import open_header
+from segacil_ext.fit import FolderReport
 from segacil_ext.head.analytic import AnalyticHead, exact
 from segacil_ext.labels.folder import Folder
 from segacil_ext.progress import Progress
@@ -36,7 +37,7 @@ def learn(
     device: torch.device,
     progress: Progress,
     team: Team,
-) -> Segmenter:
+) -> tuple[Segmenter, FolderReport]:
     """Creates the model at `path`, or adds a step to it. It is replaced whole or not at all."""
     step_out = settings.step_out
     _check_outputs(path, step_out)
@@ -52,16 +53,26 @@ def learn(
         _check_outputs(path, step_out)
         exists = team.share(path.exists())[0]
         with progress.busy("Loading the model"):
-            model = _reopened(path, settings) if exists else first_model(settings, device, team)
+            model = Segmenter.load(path) if exists else first_model(settings, device, team)
+        saved = _summary(model) if exists else None
+        if exists:
+            _apply(settings, model, path)
         model.to(device)
         model.suit(folder, settings.images)
         before = exact(model.head).learned() if step_out else None
-        model.learn(folder, settings.replace, again=settings.again)
-        if team.leads:
-            if step_out and before:
+        report = model.learn(folder, settings.replace, again=settings.again)
+        model.revisit = model.revisit or None  # only a promise is kept for later steps
+        if team.leads and _summary(model) != saved:
+            if step_out and before and report.new + report.changed:
                 combining.save_step(model, before, _waiting(step_out))
             model_file.save_solved(model, path, progress)
-    return model
+    return model, report
+
+
+def _summary(model: Segmenter) -> object:
+    """Of all that `learn` can change."""
+    steps = len(model.history.steps)
+    return model.checked_settings(), model.head.arguments(), model.class_names, model.intake, steps
 
 
 def _waiting(step_out: Path) -> Path:
@@ -99,6 +110,7 @@ def first_model(settings: LearnSettings, device: torch.device, team: Team) -> Se
     own = ModelSettings(
         revisit=settings.revisit,
         ledger=settings.ledger is not False,
+        backfill=settings.backfill is not False,
         features=features,
         scale=settings.scale,
     )
@@ -106,8 +118,8 @@ def first_model(settings: LearnSettings, device: torch.device, team: Team) -> Se
     return new_model(encoder, own, of_head, AnalyticHead.kind, [], *bounds)
 
 
-def _reopened(path: Path, settings: LearnSettings) -> Segmenter:
-    model = Segmenter.load(path)
+def _apply(settings: LearnSettings, model: Segmenter, path: Path) -> None:
+    """To a model that has learned, which refuses those that its first step has fixed."""
     model.head.require_learning()
     encoder = model.encoder
     assert isinstance(encoder, Encoder)  # a command can load no other
@@ -130,13 +142,15 @@ def _reopened(path: Path, settings: LearnSettings) -> Segmenter:
             )
             raise about(ValueError(message), name)
     named = settings.encoder in (None, encoder.name)
-    if not named and fingerprint(load_encoder(str(settings.encoder))) != fingerprint(encoder):
+    if not named and fingerprint(load_encoder(str(settings.encoder), "float32")) != fingerprint(
+        encoder
+    ):
         message = (
             f"{path} has learned with its own {encoder.name}, and {settings.encoder} is another "
             "encoder; leave the encoder out, or start a new model"
         )
         raise about(ValueError(message), "encoder")
-    model.revisit |= settings.revisit
+    model.revisit = (model.revisit or None) if settings.revisit is None else settings.revisit
     model.ledger = model.ledger if settings.ledger is None else settings.ledger
+    model.backfill = model.backfill if settings.backfill is None else settings.backfill
     model.pseudo_labels = True  # a folder says for itself which classes it labels
-    return model

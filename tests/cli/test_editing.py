@@ -37,7 +37,7 @@ def test_a_wrong_mask_is_replaced(learn, model, street, tmp_path):
     learn(tmp_path / "wrong", street)
     assert not same(sums(head_of(tmp_path / "wrong"))[:1], sums(head_of(model))[:1])
     path.write_bytes(right)
-    assert "1 in place of earlier masks" in learn(tmp_path / "wrong", street, "--replace").stdout
+    assert "0 new, 1 changed, 3 unchanged" in learn(tmp_path / "wrong", street).stdout
     assert same(sums(head_of(tmp_path / "wrong")), sums(head_of(model)))
 
 
@@ -48,7 +48,7 @@ def test_images_are_forgotten_without_their_masks(segacil, refused, learn, model
     result = segacil("forget", model, street / "images/1.png", photos)
     assert "has forgotten 2 images" in result.stdout, result.stderr
     assert same(sums(head_of(model)), sums(head_of(tmp_path / "fewer")))
-    refused("1.png: the model has not learned this image", "forget", model, street / "images")
+    refused("1.png: the model has not learned this image", "forget", model, street / "images/1.png")
     assert json.loads(segacil("info", model, "--json").stdout)["steps"][1]["removed_images"] == 2
 
 

@@ -35,7 +35,9 @@ def test_a_class_is_added_with_the_old_folder_gone(
     assert f"{info['classes'][3]['pixels']:,}" in segacil("info", model).stdout
 
 
-def test_a_listed_class_is_taken_as_labelled_and_others_are_pseudo_labelled(learn, model, tmp_path):
+def test_a_known_class_that_no_mask_marks_is_pseudo_labelled_though_it_is_listed(
+    learn, model, tmp_path
+):
     before = head_of(model).counts
     data = folders.write(
         tmp_path / "more", ["sign"], range(5, 8), ["background", "car", "tree", "sign"]
@@ -45,7 +47,8 @@ def test_a_listed_class_is_taken_as_labelled_and_others_are_pseudo_labelled(lear
     assert "warning: no pixels of 'T.R.E.E', 'lamp'" in result.stderr
     loaded = sx.Segmenter.load(model)
     assert loaded.class_names == ["background", "car", "tree", "sign", "lamp"]
-    assert (loaded.head.counts[:3] > before).tolist() == [True, True, False]
+    assert "No mask marks 'tree', which is therefore taken as unlisted" in result.stderr
+    assert (loaded.head.counts[:3] > before).all()
 
 
 def test_a_label_maps_colours_become_the_models(segacil, learn, street, tmp_path):
@@ -67,9 +70,23 @@ def test_a_model_goes_on_enlarging_images(segacil, learn, model, street, scooter
 def test_the_same_folder_is_noticed_under_any_name(refused, learn, model, street, tmp_path):
     before, copy = head_of(model).counts, shutil.copytree(street, tmp_path / "copy")
     folders.rewrite(copy / "masks", lambda mask: mask, ".tif")
-    refused("already learned, in step 1", "learn", model, "--data", copy)
+    saved = model.read_bytes()
+    assert "Nothing to learn. Images: 0 new, 0 changed, 4 unchanged" in learn(model, copy).stdout
+    assert model.read_bytes() == saved
+    refused("already learned, in step 1", "learn", model, "--data", copy, "--no-revisit")
     learn(model, copy, "--again")
+    assert "Nothing to learn" in learn(model, copy).stdout
     assert torch.equal(head_of(model).counts, 2 * before)
+
+
+def test_no_revisit_counts_known_images_again_in_that_step_alone(learn, model, tmp_path):
+    before = head_of(model).counts.sum()
+    grown = folders.write(
+        tmp_path / "grown", ["car", "tree"], range(6), ["background", "car", "tree"]
+    )
+    assert "6 new" in learn(model, grown, "--no-revisit").stdout
+    assert head_of(model).counts.sum() == before * 10 / 4
+    assert "6 unchanged" in learn(model, grown).stdout
 
 
 @pytest.mark.parametrize(
@@ -83,7 +100,6 @@ def test_the_same_folder_is_noticed_under_any_name(refused, learn, model, street
         ("--min-pixels 9999999999", "width times height"),
         ("--min-pixels 99999 --scale 2", "enlarged by its scale"),
         ("--encoder dinov2_base", "another encoder"),
-        ("--revisit", "earlier labels are unknown"),
         ("--balance 2", "balance must be"),
     ],
 )
@@ -115,15 +131,14 @@ def test_a_class_in_backgrounds_place_is_refused(refused, model, scooters):
     refused("where background belongs", "learn", model, "--data", scooters)
 
 
-def test_revisit_stays_on_and_names_the_image_that_it_refuses(segacil, learn, tmp_path):
+def test_revisit_stays_on_and_guesses_nothing(learn, tmp_path):
     learn(tmp_path / "joint", folders.write(tmp_path / "both", ["car", "sign"]))
     learn(tmp_path / "steps", folders.write(tmp_path / "cars", ["car"]), "--revisit")
     learn(tmp_path / "steps", folders.write(tmp_path / "signs", ["sign"], ids=[255]))
     assert same(sums(head_of(tmp_path / "joint")), sums(head_of(tmp_path / "steps")))
-    result = segacil(
-        "learn", tmp_path / "steps", "--data", folders.write(tmp_path / "x", ["sign"], [2])
-    )
-    assert "images/2.png: an image comes back with 'sign' marked" in result.stderr
+    before = head_of(tmp_path / "steps").counts
+    learn(tmp_path / "steps", folders.write(tmp_path / "more", ["sign"], [7]))
+    assert head_of(tmp_path / "steps").counts[1] == before[1]
 
 
 def test_a_second_learn_waits_and_builds_on_the_first(

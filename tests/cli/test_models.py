@@ -88,8 +88,7 @@ def test_models_that_learned_apart_merge_into_what_one_would_learn(segacil, lear
     assert (
         segacil("merge", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "ab").returncode == 0
     )
-    (second / "classes.txt").write_text("background\nsign\ncar\ntree")  # so no pseudo-labels
-    learn(tmp_path / "a", second)
+    learn(tmp_path / "a", second, "--revisit")  # so no pseudo-labels
     assert sx.Segmenter.load(tmp_path / "ab").class_names == ["background", "car", "tree", "sign"]
     assert same(sums(head_of(tmp_path / "ab")), sums(head_of(tmp_path / "a")))
 

@@ -21,7 +21,7 @@ def taught(encoder):
 def test_the_features_are_the_last_layers_patch_tokens_in_their_places(hub):
     image = torch.rand(3, 28, 42)
     network = Dinov2Model.from_pretrained("facebook/dinov2-base")
-    encoder = sx.load_encoder("dinov2_base")
+    encoder = sx.load_encoder("dinov2_base", "float32")
     tokens = network(encoder.normalise(image[None])).last_hidden_state[0].detach()
     features = encoded_alone(encoder, image)[0]
     assert features.shape == (32, 2, 3)

@@ -62,7 +62,7 @@ def folder_of(hub, name):
 )
 def test_timms_features_are_its_own_last_ones(hub, tmp_path, architecture, arguments, stride):
     name, network = published.publish_timm(hub, architecture, **arguments)
-    encoder, image = sx.load_encoder(name), torch.rand(3, 64, 64)
+    encoder, image = sx.load_encoder(name, "float32"), torch.rand(3, 64, 64)
     *_, expected = network.forward_intermediates(normalised(image), norm=True)[1]
     torch.testing.assert_close(encoded_alone(encoder, image), expected.detach())
     wide = encoded_alone(encoder, torch.rand(3, 96, 160))
@@ -83,7 +83,7 @@ def test_timms_features_are_its_own_last_ones(hub, tmp_path, architecture, argum
 )
 def test_transformers_features_are_its_own_last_ones(hub, tmp_path, kind, prefix):
     network = published.transformers_network(kind)
-    encoder = sx.load_encoder(published.publish_transformers(hub, network))
+    encoder = sx.load_encoder(published.publish_transformers(hub, network), "float32")
     image = torch.rand(3, *[56 if kind == "swin" else 64] * 2)
     output = getattr(network, "vision_model", network)(normalised(image)).last_hidden_state.detach()
     expected = output.flatten(2) if prefix is None else output[:, prefix:].mT

@@ -22,7 +22,7 @@ def with_bfloat16(monkeypatch, present):
 @pytest.mark.parametrize("name", ["int8", "bfloat16"])
 def test_the_features_are_near_to_those_of_float32(hub, monkeypatch, name):
     with_bfloat16(monkeypatch, True)
-    encoder, exact = sx.load_encoder("dinov2_small", name), sx.load_encoder("dinov2_small")
+    encoder, exact = (sx.load_encoder("dinov2_small", own) for own in (name, "float32"))
     features, truth = encoder(IMAGES), exact(IMAGES)
     assert (exact.precision, features.dtype) == ("float32", torch.float32)
     assert cosine_similarity(features, truth).min() > 0.999
@@ -62,7 +62,7 @@ def test_auto_is_the_fastest_that_the_machine_has(
     with_bfloat16(monkeypatch, bfloat16)
     monkeypatch.setattr(precision, "instruction_set", lambda: kernels)
     name = published.publish_transformers(hub, published.transformers_network("vit"))
-    assert sx.load_encoder("dinov2_small", "auto").precision == dinov2
+    assert sx.load_encoder("dinov2_small").precision == dinov2
     assert sx.load_encoder(name, "auto").precision == other
 
 

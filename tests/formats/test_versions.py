@@ -84,8 +84,7 @@ def test_a_step_and_a_visit_of_version_1(hub):
     counts = model.head.counts
     combining.subtract(model, HERE / "step-1.safetensors")
     assert model.head.counts.tolist() == [counts[0] + counts[2], counts[1]]
-    with pytest.raises(ValueError, match="'café' marked, but that class was already"):
-        sx.fit_step(model, [image], [truth * (truth == 1)])
+    assert sx.fit_step(model, [image], [truth * (truth == 1)]).rows == 0
 
 
 def test_a_model_of_version_1_with_the_users_own_encoder():
@@ -176,7 +175,7 @@ def test_an_entry_of_version_1_is_revisited_after_its_model_has_been_saved_anew(
     model.class_names.append("tree")
     sx.fit_step(model, [image], [truth * (truth == 2)])
     assert model.head.counts.equal(counts)
-    assert [entry.version for step in model.history.steps for entry in step.entries] == [1, 3]
+    assert [entry.version for step in model.history.steps for entry in step.entries] == [1, 4]
     with pytest.raises(ValueError, match="before there was a ledger"):
         model.forget(image)
 
@@ -185,12 +184,12 @@ def test_an_entry_of_version_2_is_converted_when_its_image_is_replaced(tmp_path)
     """It holds a sample's labels, and no mask."""
     model = sx.Segmenter.load(HERE / "model-forgetful-2.safetensors")
     model.learn(data := folders.write(tmp_path, ["car"], [1]), replace=True)
-    assert model.history.steps[-1].images == 0
+    assert model.learn(data).unchanged == 1
     folders.rewrite(data / "masks", lambda mask: mask[::-1])
     model.learn(data, replace=True)
     (clean := sx.Segmenter(None, sx.AnalyticHead(79, 16), features="pixels")).learn(data)
     assert same(sums(model.head), sums(clean.head))
-    assert [entry.version for entry in model.history.steps[-1].entries] == [3]
+    assert [entry.version for entry in model.history.steps[-1].entries] == [4]
 
 
 def test_a_model_of_version_3(hub):

@@ -356,3 +356,12 @@ def test_the_open_image_is_not_decoded_a_second_time(images):
         pictures, (first, second, _) = workspace.pictures, workspace.items
         assert pictures.get(first) is pictures.read(first)
         assert pictures.read(second) is not pictures.read(second)
+
+
+def test_a_stacks_range_is_taken_from_all_its_slices(tmp_path):
+    slices = np.random.RandomState(0).randint(100, 200, (23, 32, 32)).astype(np.uint16)
+    slices[7, :16] = 3000
+    tifffile.imwrite(tmp_path / "stack.tif", slices, photometric="minisblack")
+    with opened(tmp_path) as workspace:
+        workspace.pictures.get(workspace.items[0])
+        assert workspace.project.intake.ranges[0] == (100, 3000)

@@ -1,7 +1,6 @@
 """Replacing, forgetting, renaming and joining leave the model that never saw the mistake."""
 
 import copy
-import random
 import shutil
 
 import numpy as np
@@ -11,104 +10,8 @@ from PIL import Image
 
 import segacil_ext as sx
 from segacil_ext.dyson import DysonHead
-from segacil_ext.segmenter import combining
 from tests import folders
-from tests.support import Patches, row_size, same, sums, unchanged
-
-VOID = "(void)"
-
-
-def new_model(features="cells", **settings):
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        head = sx.AnalyticHead(row_size(12, features), 48)
-        return sx.Segmenter(Patches(), head, features=features, **settings)
-
-
-def write(root, masks, names):
-    """A folder of the scenes with these seeds, whose masks are arrays of class names."""
-    for part in ("images", "masks"):
-        (root / part).mkdir(parents=True)
-    (root / "classes.txt").write_text("\n".join(names))
-    ids = np.vectorize({**{name: n for n, name in enumerate(names)}, VOID: 255}.get, "B")
-    for seed, mask in masks.items():
-        Image.fromarray(folders.scene(seed)[0]).save(root / f"images/{seed}.png")
-        Image.fromarray(ids(mask).repeat(8, 0).repeat(8, 1)).save(root / f"masks/{seed}.png")
-    return root
-
-
-class Story:
-    """Edits a model at random, and keeps the masks that it should now stand for."""
-
-    def __init__(self, seed, folder, features):
-        self.random, self.folder, self.model = random.Random(seed), folder, new_model(features)
-        self.masks, self.names, self.fresh = {}, ["background"], iter(range(10**6))
-
-    def lesson(self, seeds, more=0):
-        """New masks, in a folder that lists every class, in an order of its own."""
-        self.names += [f"class {next(self.fresh)}" for _ in range(more or len(self.names) == 1)]
-        for seed in seeds:
-            drawn = self.random.choices([*self.names, VOID], k=47)
-            self.masks[seed] = np.array([*drawn, self.names[-1]], object).reshape(6, 8)
-        order = ["background", *self.random.sample(self.names[1:], len(self.names) - 1)]
-        return write(self.folder / str(next(self.fresh)), {s: self.masks[s] for s in seeds}, order)
-
-    def unseen(self):
-        return [next(self.fresh) for _ in range(self.random.randint(1, 3))]
-
-    def seen(self):
-        return self.random.sample(sorted(self.masks), self.random.randint(1, len(self.masks)))[:3]
-
-    def learn(self):
-        self.model.learn(self.lesson(self.unseen(), self.random.randint(0, 2)))
-
-    def replace(self):
-        seeds = self.seen() + self.unseen()[1:]
-        self.model.learn(self.lesson(seeds, self.random.randint(0, 1)), replace=True)
-
-    def forget(self):
-        seeds = self.seen()
-        assert self.model.forget([folders.scene(seed)[0] for seed in seeds]) == len(seeds)
-        self.masks = {seed: mask for seed, mask in self.masks.items() if seed not in seeds}
-
-    def rename(self, new=None):
-        old = self.random.choice([name for name in self.names[1:] if name != new])
-        self.model.rename(old, name := new or f"class {next(self.fresh)}", join=bool(new))
-        self.names = [name if own == old else own for own in self.names if own != old or not new]
-        for mask in self.masks.values():
-            mask[mask == old] = name
-
-    def join(self):
-        if len(self.names) > 2:
-            self.rename(self.random.choice(self.names))
-
-    def merge(self):
-        base = copy.deepcopy(self.model) if self.random.random() < 0.5 else None
-        other = copy.deepcopy(base) if base else new_model(self.model.features)
-        other.learn(self.lesson(self.unseen() + (self.seen() if base else []), 1), replace=True)
-        models = self.random.sample([self.model, other], 2)
-        self.model = combining.merge(dict(zip("ab", models, strict=True)), base)
-
-    def save_and_load(self):
-        self.model.save(self.folder / "model")
-        self.model = sx.Segmenter.load(self.folder / "model", encoder=Patches())
-
-
-@pytest.mark.filterwarnings("ignore:no pixels of")
-@pytest.mark.parametrize("seed", range(25))
-@pytest.mark.parametrize("features", ["cells", "pixels"])
-def test_any_story_of_edits_ends_with_the_sums_of_one_clean_learn(seed, features, tmp_path):
-    story = Story(seed, tmp_path, features)
-    edits = ["learn", "replace", "forget", "rename", "join", "merge", "save_and_load"] * 2
-    for edit in story.random.sample(edits, len(edits)):
-        getattr(story, edit if story.masks else "learn")()
-    story.learn()
-    model, clean = story.model, new_model(features)
-    assert sorted(model.class_names) == sorted(story.names)
-    clean.learn(write(tmp_path / "clean", story.masks, model.class_names))
-    assert same(sums(model.head), sums(clean.head))
-    images = torch.rand(1, 3, 16, 16)
-    assert torch.equal(model(images), clean(images))  # so each class counts its images alike
+from tests.support import Patches, same, small_model, sums, unchanged
 
 
 @pytest.fixture
@@ -118,7 +21,7 @@ def street(tmp_path):
 
 @pytest.fixture
 def model(street):
-    model = new_model()
+    model = small_model()
     model.learn(street)
     return model
 
@@ -133,8 +36,8 @@ def spoil(folder, seed, value=2):
 def test_replacing_one_mask_of_two_hundred_encodes_one_image(tmp_path, whole_folder):
     data, model, clean = (
         folders.write(tmp_path / "all", ["car", "tree"], range(200)),
-        new_model(),
-        new_model(),
+        small_model(),
+        small_model(),
     )
     clean.learn(data)
     spoil(wrong := shutil.copytree(data, tmp_path / "wrong"), 77)
@@ -195,7 +98,7 @@ def test_forgetting_leaves_no_trace_of_the_image_in_the_ledger(model, street):
 )
 @pytest.mark.filterwarnings("ignore:some of the model's steps kept no ledger")
 def test_a_guess_is_never_subtracted(street, cause, message):
-    model = new_model(ledger=cause != "no ledger")
+    model = small_model(ledger=cause != "no ledger")
     model.learn(street)
     image = folders.scene(9 if cause == "unknown" else 1)[0]
     if cause == "forgotten":

@@ -154,7 +154,7 @@ def test_a_changed_encoder_is_refused(model, tmp_path):
 
 
 def test_calibration_recovers_a_class_that_an_earlier_step_called_background():
-    model = sx.Segmenter(Patches(), sx.AnalyticHead(12, 64), NAMES)
+    model = sx.Segmenter(Patches(), sx.AnalyticHead(12, 64), NAMES, backfill=False)
     images, masks = scenes(9, [0, 1, 2])
     sx.fit_step(model, images[:6], masks[:6] * (masks[:6] == 1))
     sx.fit_step(model, images[6:], masks[6:] * (masks[6:] == 2))

@@ -45,37 +45,25 @@ def test_a_new_mark_over_an_old_class_moves_the_pixels_from_that_class(model):
     assert same(sums(joint.head), sums(model.head))
 
 
-@pytest.mark.parametrize(
-    ("marks", "message"),
-    [
-        (lambda masks: only(masks, 2) * (masks != 255), "void pixels changed"),
-        (lambda masks: only(masks, 1), "'car' marked, but that class was already moved"),
-        (lambda masks: only(masks, 1, 2).masked_fill(masks == 3, 1), "already moved"),
-    ],
-)
-def test_a_guess_is_never_subtracted(model, marks, message):
-    images, masks = scenes(0, 1)
-    sx.fit_step(model, images[1:], only(masks[1:], 1))
-    with unchanged(model.head), pytest.raises(ValueError, match=message):
-        sx.fit_step(model, images, marks(masks))
-    sx.fit_step(model, images, only(masks, 2))  # the refused step has left no trace
-
-
-@pytest.mark.parametrize("cause", ["pseudo-labels", "the head alone"])
-def test_unknown_earlier_labels_are_refused(model, cause):
-    images, masks = scenes(0)
-    model.revisit = cause != "pseudo-labels"
+def test_a_class_that_comes_again_replaces_its_earlier_marks(model):
+    joint, (images, masks) = copy.deepcopy(model), scenes(0, 1)
+    sx.fit_step(model, images, only(masks, 1, 2).masked_fill(masks == 3, 1))
     sx.fit_step(model, images, only(masks, 1))
-    model.revisit = True
-    if cause == "the head alone":
-        sx.fit_step(model.head, torch.ones(1, 12), torch.tensor([0]))
+    sx.fit_step(joint, images, only(masks, 1, 2))
+    assert same(sums(joint.head), sums(model.head))
+
+
+def test_images_are_not_revisited_once_the_head_was_changed_outside(model):
+    images, masks = scenes(0)
+    sx.fit_step(model, images, only(masks, 1))
+    sx.fit_step(model.head, torch.ones(1, 12), torch.tensor([0]))
     with unchanged(model.head), pytest.raises(ValueError, match="earlier labels are unknown"):
         sx.fit_step(model, images, only(masks, 2))
 
 
 def test_a_visit_does_not_open_without_its_image(model):
     sx.fit_step(model, *scenes(0))
-    ((_, visit, _),) = model.history.steps[0].entries
+    ((_, visit, *_),) = model.history.steps[0].entries
     assert len(visit) < 200
     with pytest.raises(zlib.error):
         zlib.decompress(visit)
