@@ -49,7 +49,9 @@ def compare(folder, work):
     scores = {False: [], True: []}
     for late, name in list(enumerate(names))[1:]:
         early = [c - (c > late) if c != late else 0 for c in range(len(names))]
-        first = taught(written(work / f"{late}a", pairs[::2], names[:late] + names[late + 1 :], early))
+        first = taught(
+            written(work / f"{late}a", pairs[::2], names[:late] + names[late + 1 :], early)
+        )
         alone = [c == late for c in range(len(names))]
         second = written(work / f"{late}b", pairs[1::2], ["background", name], alone)
         for backfill, own in scores.items():

@@ -28,19 +28,22 @@ _ONE = 2**20  # a label of 1, in the teacher's integers
 _RIDGE_ROWS = 3  # the teacher's γ is at least the squared length of this many rows
 _LEAST_OWN_SCORE = 0.5
 
-_SKETCHED = 512  # of h's units, which are enough to compare two sets of rows
+_SKETCHED = 2048  # of h's units, which are enough to compare two sets of rows
 # Rows that vary in more directions than this, as those of photographs do, are too varied for a few
 # images to stand for them. The new rows must then vary in the same way, to this cosine.
 _VARIED, _ALIKE = 40, 0.7
+_NEAR = 0.3  # of the variance: the squared distance between the means of images of one kind
 
 
-def teachers(head: AnalyticHead, earlier: Sums, labels: Sequence[int]) -> Tensor | None:
-    """(width, labels) on the CPU, for the rows that the head has beyond `earlier`. None where those
-    are too unlike the earlier ones to judge them."""
+def teachers(
+    head: AnalyticHead, earlier: Sums, labels: Sequence[int], encoded: int
+) -> Tensor | None:
+    """(width, labels) on the CPU, from the rows that the head has beyond `earlier`. None where
+    those are too unlike the earlier ones. A row's first `encoded` values are the encoder's."""
     cpu = torch.device("cpu")
     sums, earlier = head.sums.to(cpu), earlier.to(cpu)
     rows = int(sums.counts.sum() - earlier.counts.sum())
-    if (trust := _trust(earlier, sums)) is None:
+    if (trust := _trust(earlier, sums, head.tensors()["projection"].cpu(), encoded)) is None:
         return None
     matrix = triangle.for_lapack(sums.gram)
     for band in spans(len(matrix), BAND):
@@ -109,9 +112,9 @@ def presumed(
     return total
 
 
-def _trust(earlier: Sums, sums: Sums) -> float | None:
-    """How much the earlier rows are to count as the late class's counter-examples: hardly at all if
-    they are like the new rows, and in full if their mean is a standard deviation away."""
+def _trust(earlier: Sums, sums: Sums, matrix: Tensor, encoded: int) -> float | None:
+    """How much the earlier rows are to count as the late class's counter-examples: not at all if
+    they show what the new rows show. The encoder's features decide, since light moves the rest."""
 
     def moments(gram: Tensor, cross: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         mean = cross.double() / rows
@@ -127,5 +130,8 @@ def _trust(earlier: Sums, sums: Sums) -> float | None:
     overlap = float((old_spread * new_spread).sum())
     if variance**2 > _VARIED * size**2 and overlap < _ALIKE * size * float(new_spread.norm()):
         return None
-    distance = float((old_mean - new_mean).square().sum())
-    return (distance / variance) ** 3 if distance < variance else None
+    matrix = matrix[:, :_SKETCHED].double()  # half of h is linear in the row, so this undoes it
+    back = torch.linalg.pinv(matrix @ matrix.T, hermitian=True)[: encoded or None] @ matrix
+    distance = float((back @ (old_mean - new_mean)).square().sum())
+    variance = float((back @ old_spread * back).sum())
+    return max(0, distance / variance - _NEAR) ** 2 if distance < variance else None

@@ -101,7 +101,7 @@ class History:
         return [totals[label] for label in range(len(names))]
 
     def outweighed(self, names: Sequence[str], images: Sequence[int]) -> list[int]:
-        """Those images of each class, but 0 for one that the earlier images are not held against."""
+        """Those images of each class, but 0 for one that earlier images are not held against."""
         filled = {label for _, label in self.backfills(names)} - {BACKGROUND}
         return [count * (label not in filled) for label, count in enumerate(images)]
 

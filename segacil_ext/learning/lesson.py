@@ -177,7 +177,8 @@ class Lesson:
             return
         head, sums = exact(self._head), others.sums
         with team.together():
-            found = backfill.teachers(head, sums, labels) if team.leads else None
+            encoded = self._recipe.encoder_features()
+            found = backfill.teachers(head, sums, labels, encoded) if team.leads else None
         found, steps = team.share(found)[0], [step.id for step in self._history.steps]
         for label, teacher in zip(labels, [] if found is None else found.T.tolist(), strict=False):
             name, taught = f"{self._id}:{label}", int(head.counts[label])

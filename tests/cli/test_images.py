@@ -47,7 +47,9 @@ def agreement(path, seed):
 )
 def test_any_depth_gives_the_model_of_8_bits(learn, tmp_path, change, options):
     learn(tmp_path / "bytes", write(tmp_path / "a", lambda x: x), *FILTERS)
-    result = learn(tmp_path / "deep", write(tmp_path / "b", change, **options), *FILTERS)
+    ends = change(np.uint8([0, 255])).tolist()
+    given = [] if ends in ([0, 1], [0, 65535]) else ["--range", *ends]
+    result = learn(tmp_path / "deep", write(tmp_path / "b", change, **options), *FILTERS, *given)
     assert "are read as black to white" in result.stderr
     assert same(sums(head_of(tmp_path / "bytes")), sums(head_of(tmp_path / "deep")))
 

@@ -207,3 +207,15 @@ def test_a_pixel_model_of_version_3():
     assert model(image[None])[0, :, 8, 8].tolist() == pytest.approx(PIXEL_SCORES_3, abs=0.002)
     assert model.forget([image, folders.scene(1)[0]]) == 2
     assert not len(model.head.counts)
+
+
+def test_a_pixel_model_of_version_2_takes_a_second_class_on_its_sample_and_says_so(tmp_path):
+    model = sx.Segmenter.load(HERE / "model-forgetful-2.safetensors")
+    cars = model.head.counts[1]
+    with pytest.warns(UserWarning, match="an earlier release has kept only a sample"):
+        assert model.learn(signs := folders.write(tmp_path, ["sign"], [1])).changed == 1
+    assert model.head.counts[1] == cars
+    assert model.head.counts[model.class_names.index("sign")] > 0
+    assert model.learn(signs).unchanged == 1
+    assert model.forget(signs / "images") == 1
+    assert not len(model.head.counts)

@@ -59,7 +59,9 @@ def test_the_papers_rule_and_full_labels_have_none(taught, settings):
 def test_new_rows_that_cannot_stand_for_varied_old_ones_give_no_teacher():
     old = rows(3000, 200, 2)
     for new, is_alike in ((rows(3000, 200, 3, seed=1), True), (rows(20, 200, 3, seed=1), False)):
-        found = backfill.teachers(fitted(old, new, width=256), fitted(old, width=256).sums, [2])
+        found = backfill.teachers(
+            fitted(old, new, width=256), fitted(old, width=256).sums, [2], 200
+        )
         assert (found is not None) == is_alike
 
 

@@ -8,7 +8,7 @@ from tests.manual import follow, reference
 from tests.support import ROOT
 
 OUTCOMES = {
-    "own-images": ["new: crack", "1 in place of earlier masks", "image,class,pixels", "30.png"],
+    "own-images": ["new: crack", "1 changed", "image,class,pixels", "30.png"],
     "protocols": ["analytic, dinov2_small, overlap 3-1", r"$\pm$", r"\end{tabular}"],
     "kernels": ["fit_step"],
 }
