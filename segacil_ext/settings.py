@@ -1,8 +1,8 @@
 """Every setting, with its default and its bounds. It loads without torch, so that help is quick."""
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ ENCODER_PRECISIONS = ("int8", "bfloat16", "float32")
 SETTINGS = ("sequential", "disjoint", "overlap", "domain")
 FUTURE_CLASSES = ("ignore", "background")
 FEATURES = {"cells": None, "pixels": 1.0}  # the kinds of row, and the scale of each unless given
+EMPHASES = ("shapes", "bands", "even")  # of a pixel's row: see features/emphasis.py
 NO_ENCODER = "none"
 
 MAX_PIXELS = 80_000_000  # of an image
@@ -22,7 +23,9 @@ MAX_SLICES = 50_000  # of a stack
 
 Order = tuple[str, ...] | int  # names or ids, or the seed of a shuffle
 
-_LARGEST_SCALE = 8
+Scale = float | Sequence[float]
+
+_LARGEST_SCALE, _MOST_SCALES = 8, 5
 NEEDED_PIXELS = 224**2  # the smallest size at which published networks are trained
 _LONGEST_SIDE = 2**14  # a square of it is far past the limit of an image's pixels
 _LARGEST_FLOAT32 = 3.4e38
@@ -90,12 +93,24 @@ class ModelSettings:
     scale: float | None = None  # None: pixels at the image's own size, or cells of it whole
     propagate: bool = False  # it suits objects in photographs, and harms aerial images
     backfill: bool = True
+    # The encoder's scales, as multiples of `scale`. Empty is what is usual for the encoder.
+    zooms: tuple[float, ...] | None = None
+    emphasis: str = EMPHASES[0]
+    polish: bool = True  # smooths the refined probabilities of cells
 
     def __post_init__(self) -> None:
         choice("features", self.features, FEATURES)
-        if (scale := FEATURES[self.features] if self.scale is None else self.scale) is not None:
-            vars(self)["scale"] = real("scale", scale, _LARGEST_SCALE, positive=True)
-        for name in ("pseudo_labels", "calibrate", "refine", "ledger", "propagate", "backfill"):
+        choice("emphasis", self.emphasis, EMPHASES)
+        vars(self).update(zip(("scale", "zooms"), self._scales(), strict=True))
+        for name in (
+            "pseudo_labels",
+            "calibrate",
+            "refine",
+            "ledger",
+            "propagate",
+            "backfill",
+            "polish",
+        ):
             if not isinstance(value := getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, not {value!r}")
         if not isinstance(self.revisit, bool | None):
@@ -104,6 +119,34 @@ class ModelSettings:
             raise about(ValueError("revisit needs the ledger, to know images again"), "ledger")
         if self.tau is not None:
             vars(self)["tau"] = real("tau", self.tau, 1)
+
+    def _scales(self) -> tuple[float | None, tuple[float, ...]]:
+        """Of a list, pixels are worked on as near to their own size as it allows, and cells at the
+        finest."""
+        given: Any = self.scale
+        if given is None:
+            usual = () if self.features == "pixels" else (1.0,)
+            return FEATURES[self.features], usual if self.zooms is None else tuple(self.zooms)
+        is_list = isinstance(given, list | tuple)
+        scales = sorted(
+            {
+                real("scale", s, _LARGEST_SCALE, positive=True)
+                for s in (given if is_list else [given])
+            }
+        )
+        if not 0 < len(scales) <= _MOST_SCALES or scales[-1] > _LARGEST_SCALE**2 * scales[0]:
+            raise ValueError(
+                f"give 1 to {_MOST_SCALES} scales, within a factor of {_LARGEST_SCALE**2}"
+            )
+        if not is_list and self.zooms is not None:
+            return scales[0], tuple(self.zooms)
+        scale = min(max(1.0, scales[0]), scales[-1]) if self.features == "pixels" else scales[-1]
+        return scale, tuple(own / scale for own in scales)
+
+    @property
+    def kind_of_row(self) -> str:
+        """A key of `HEAD_DEFAULTS`."""
+        return self.emphasis if self.features == "pixels" else self.features
 
     @property
     def guesses(self) -> bool:
@@ -115,7 +158,12 @@ class ModelSettings:
         return self.backfill and self.guesses and self.tau is None
 
 
-def checked_min_pixels(min_pixels: int | None, scale: float | None) -> int | None:
+def describe_scales(scale: float | None, zooms: Sequence[float] | None) -> str | None:
+    """The encoder's, as a command takes them."""
+    return (scale and ",".join(f"{scale * zoom:.10g}" for zoom in zooms or (1,))) or None
+
+
+def checked_min_pixels(min_pixels: int | None, scale: Scale | None) -> int | None:
     """The lower bound also catches a side that is given in place of an area."""
     if min_pixels is None:
         return None
@@ -231,6 +279,7 @@ class RunSettings:
     training: TrainingSettings = field(default_factory=TrainingSettings)
     masks: MaskSettings = field(default_factory=MaskSettings)
     images: ImageSettings = field(default_factory=ImageSettings)
+    unset: frozenset[str] = frozenset()  # which no flag and no recipe has given
 
     def __post_init__(self) -> None:
         choice("future_classes", self.future_classes, FUTURE_CLASSES)
@@ -254,6 +303,13 @@ class RunSettings:
             own = {f.name: rest.pop(f.name) for f in fields(settings) if f.name in rest}
             rest[group] = replace(settings, **own)
         return replace(self, **rest)
+
+    def chosen(self, values: Mapping[str, Any]) -> "RunSettings":
+        """`updated`, with the head's defaults for the kind of row that results."""
+        rows = {"scale": None, "zooms": None} if "scale" in self.unset or "scale" in values else {}
+        made = self.updated(rows | dict(values))
+        usual = asdict(HeadSettings()) | HEAD_DEFAULTS[made.model.kind_of_row]
+        return made.updated({name: usual[name] for name in OF_THE_HEAD & self.unset})
 
 
 @dataclass(frozen=True)
@@ -286,20 +342,26 @@ class LearnSettings:
     replace: bool = False
     ledger: bool | None = None
     features: str | None = None
-    scale: float | None = None
+    scale: Scale | None = None
     masks: MaskSettings = field(default_factory=MaskSettings)
     images: ImageSettings = field(default_factory=ImageSettings)
     min_pixels: int | None = None
     backfill: bool | None = None
+    emphasis: str | None = None
 
     def __post_init__(self) -> None:
         HeadSettings(**self.head)
         checked_min_pixels(self.min_pixels, self.scale)
-        ModelSettings(features=self.features or ModelSettings.features, scale=self.scale)
+        ModelSettings(**self.of_rows())
         choice("the encoder's precision", self.encoder_precision, ("auto", *ENCODER_PRECISIONS))
         if self.replace and self.again:
             message = "images can be replaced or be counted again, and not both"
             raise about(ValueError(message), "replace", "again")
+
+    def of_rows(self) -> dict[str, Any]:
+        """Those that were given."""
+        names = "features", "scale", "emphasis"
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
 @dataclass(frozen=True)
@@ -310,7 +372,7 @@ class PaintSettings:
     labels: Path | None = None  # the folder for the strokes
     encoder: str | None = None
     encoder_precision: str | None = None
-    scale: float | None = None
+    scale: Scale | None = None
     masks: MaskSettings = field(default_factory=MaskSettings)
     images: ImageSettings = field(default_factory=ImageSettings)
 
@@ -331,8 +393,14 @@ def is_encoder_name(name: object) -> bool:
 # so there are far fewer independent ones than it seems, and gamma must be large.
 HEAD_DEFAULTS: dict[str, dict[str, Any]] = {
     "cells": {},
-    "pixels": {"width": 2048, "gamma": 3000.0, "balance": 0.15},
+    "shapes": {"width": 2048, "gamma": 3000.0, "balance": 0.12},
+    "bands": {"width": 2048, "gamma": 300.0, "balance": 0.3},
+    "even": {"width": 2048, "gamma": 3000.0, "balance": 0.15},
 }
+
+# What the first step chooses, unless it is given.
+OF_THE_HEAD = frozenset({"width", "gamma", "balance"})
+CHOSEN = OF_THE_HEAD | {"features", "scale", "min_pixels", "propagate", "emphasis"}
 
 # Where an encoder's defaults differ from the above.
 ENCODER_DEFAULTS: dict[str, dict[str, Any]] = {
@@ -360,6 +428,8 @@ RECIPES: dict[str, dict[str, Any]] = {
         "pseudo_labels": True,
         "tau": 0.6,
         "backfill": False,
+        "features": "cells",
+        "propagate": False,
         "calibrate": False,
         "refine": False,
         "precision": "float64",
@@ -373,5 +443,5 @@ def run_settings(recipe: str = "default", **flags: Any) -> RunSettings:
     choice("recipe", recipe, RECIPES)
     values = {**RECIPES[recipe], **{name: v for name, v in flags.items() if v is not None}}
     values = {**ENCODER_DEFAULTS.get(values.get("encoder", RunSettings.encoder), {}), **values}
-    of_head = HEAD_DEFAULTS.get(values.get("features", ModelSettings.features), {})
-    return RunSettings().updated({**of_head, **values})
+    unset = (CHOSEN | {"backfill", "polish"}) - values.keys()
+    return RunSettings(unset=unset).chosen(values)

@@ -30,7 +30,7 @@ struct Kernels {
   void (*attend)(const AttendTask&);
 
   void (*blur)(const float* line, Index step, Index count, float* out);
-  void (*levels)(const float* line, Index count, std::int8_t* out);
+  void (*levels)(const float* line, Index count, float gain, std::int8_t* out);
   void (*filter)(const FilterTask&);
   void (*score_patch)(const PatchTask&);
   void (*smooth)(const SmoothTask&);

@@ -24,8 +24,14 @@ constexpr int kFiltersPerScale = 5;  // the level, and four changes
 constexpr Index kFilters = 1 + kScales * kFiltersPerScale;  // of one channel
 constexpr Index kFilterReach = 78;                          // 2 (1 + 2 + 4 + 8 + 16) + 16
 
+// The byte of a pixel's own level of 1, that of a blurred level of 1, and that of a large change.
+struct FilterGains {
+  Index own, blurred, change;
+};
+
 // One line of one scale's filters.
 struct FilterTask {
+  FilterGains gains;
   const float *finer, *level;  // the line before and after this scale's blur
   Index down, across;          // the floats between a pixel and its neighbours at this scale
   Index count;

@@ -179,14 +179,14 @@ void score_patches(const Machine& machine, const Pixels& pixels, const Projectio
 }  // namespace
 
 void filter_bank(const Machine& machine, const float* channel, Index height, Index width,
-                 std::int8_t* out) {
+                 const FilterGains& gains, std::int8_t* out) {
   const Kernels& kernels = machine.kernels;
   const Index lines = height + 2 * kFilterReach, pitch = width + 2 * kFilterReach;
   const Index plane = height * width, corner = kFilterReach * (pitch + 1);
   const Buffer<float> levels(2 * lines * pitch);
   const PerThread<float> scratch(pitch, machine.threads);
   for_lines(0, height, machine, [&](Index y, int) {
-    kernels.levels(channel + corner + y * pitch, width, out + y * width);
+    kernels.levels(channel + corner + y * pitch, width, gains.own, out + y * width);
   });
 
   const float* finer = channel;
@@ -203,7 +203,7 @@ void filter_bank(const Machine& machine, const float* channel, Index height, Ind
     for_lines(0, height, machine, [&](Index y, int) {
       const Index at = corner + y * pitch;
       kernels.filter(
-          {finer + at, level + at, step * pitch, step, width, planes + y * width, plane});
+          {gains, finer + at, level + at, step * pitch, step, width, planes + y * width, plane});
     });
     finer = level, margin = inner;
   }

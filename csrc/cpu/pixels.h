@@ -9,7 +9,7 @@ namespace segacil::cpu {
 
 // out[kFilters][height][width], from one channel that has kFilterReach more pixels on each side.
 void filter_bank(const Machine& machine, const float* channel, Index height, Index width,
-                 std::int8_t* out);
+                 const FilterGains& gains, std::int8_t* out);
 
 // Where the pixels along one side lie: `share` of the way from the cell `before` to the next.
 struct Side {

@@ -23,20 +23,23 @@ SEGACIL_INLINE std::int8_t rounded_byte(float value) {
 }
 
 // Channels lie within a half of zero.
-SEGACIL_INLINE std::int8_t level_byte(float level) { return rounded_byte(level * (2 * kTop)); }
-
-// A faint change keeps its precision, and a strong one cannot drown the rest of the row.
-SEGACIL_INLINE std::int8_t change_byte(float change) {
-  return rounded_byte(57 * change / (0.02f + __builtin_fabsf(change)));
+SEGACIL_INLINE std::int8_t level_byte(float level, float gain) {
+  return rounded_byte(level * gain);
 }
 
-void level_line(const float* __restrict x, Index count, std::int8_t* __restrict out) {
-  for (Index i = 0; i < count; ++i) out[i] = level_byte(x[i]);
+// A faint change keeps its precision, and a strong one cannot drown the rest of the row.
+SEGACIL_INLINE std::int8_t change_byte(float change, float gain) {
+  return rounded_byte(gain * change / (0.02f + __builtin_fabsf(change)));
+}
+
+void level_line(const float* __restrict x, Index count, float gain, std::int8_t* __restrict out) {
+  for (Index i = 0; i < count; ++i) out[i] = level_byte(x[i], gain);
 }
 
 // The level, what the blur took from it, its gradient's length and its Hessian's eigenvalues.
 void filter_line(const FilterTask& shared) {
-  const auto [finer, level, down, across, count, out, plane] = shared;
+  const auto [gains, finer, level, down, across, count, out, plane] = shared;
+  const float gain = gains.change;
   SEGACIL_INDEPENDENT
   for (Index i = 0; i < count; ++i) {
     const float *at = level + i, *above = at - down, *below = at + down;
@@ -45,11 +48,11 @@ void filter_line(const FilterTask& shared) {
     const float xy = ((below[across] - below[-across]) - (above[across] - above[-across])) * 0.25f;
     const float mean = (xx + yy) * 0.5f, skew = (xx - yy) * 0.5f;
     const float spread = __builtin_sqrtf(skew * skew + xy * xy);
-    out[i] = level_byte(*at);
-    out[i + plane] = change_byte(finer[i] - *at);
-    out[i + 2 * plane] = change_byte(__builtin_sqrtf(x * x + y * y));
-    out[i + 3 * plane] = change_byte(mean + spread);
-    out[i + 4 * plane] = change_byte(mean - spread);
+    out[i] = level_byte(*at, gains.blurred);
+    out[i + plane] = change_byte(finer[i] - *at, gain);
+    out[i + 2 * plane] = change_byte(__builtin_sqrtf(x * x + y * y), gain);
+    out[i + 3 * plane] = change_byte(mean + spread, gain);
+    out[i + 4 * plane] = change_byte(mean - spread, gain);
   }
 }
 

@@ -31,7 +31,7 @@ def check(
     masks = MaskSettings(unlabelled, threshold, voc_colours)
 
     from segacil_ext.labels.folder import check_splits
-    from segacil_ext.workflows.check import advise, check_place, write_sheet
+    from segacil_ext.workflows.check import check_place, write_sheet
 
     if sheet:
         check_place(sheet)
@@ -47,7 +47,6 @@ def check(
         if not findings.problems:
             with findings.collecting():
                 survey.require_objects()
-        findings.warnings += map(output.explained, advise(survey, progress))
         report["splits"][survey.dataset.split or "all"] = survey.totals()
         for kind in ("problem", "warning"):
             report[f"{kind}s"] += map(output.explained, findings.by_kind()[kind])

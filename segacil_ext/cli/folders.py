@@ -1,5 +1,7 @@
 """The commands that take a user's own images: learn, forget, predict and evaluate."""
 
+import shlex
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -28,6 +30,7 @@ def learn(
     encoder_precision: options.EncoderPrecision = None,
     features: options.Features = None,
     scale: options.Scale = None,
+    emphasis: options.Emphasis = None,
     max_pixels: Annotated[
         int | None, options.option("Options", "Larger images are scaled down.", "by encoder")
     ] = None,
@@ -82,13 +85,21 @@ def learn(
     steps = output.count(len(learned.history.steps), "step")
     has = f"{model} has {len(learned.class_names)} classes, from {steps}"
     images = f"{report.new} new, {report.changed} changed, {report.unchanged} unchanged"
-    if not (taught := report.new + report.changed):
-        return output.show(f"Nothing to learn. Images: {images}. {has}")
     step = learned.history.steps[-1]
     added = f"new: {', '.join(step.added)}" if step.added else "no new class"
-    return output.show(
-        f"Learned {output.count(taught, 'image')} ({added}). Images: {images}. {has}"
-    )
+    taught = output.count(report.new + report.changed, "image")
+    done = f"Learned {taught} ({added})" if report.new + report.changed else "Nothing to learn"
+    output.show(f"{done}. Images: {images}. {has}")
+    if learned.ledger:
+        output.show(f"For a held-out score: {_evaluation(model, data, settings)}")
+
+
+def _evaluation(model: Path, data: Path, settings: LearnSettings) -> str:
+    words = ["segacil", "evaluate", str(model), "--data", str(data), "--split", settings.split]
+    for name, value in asdict(settings.masks).items():
+        if value is not None and value is not False:
+            words += [output.flag(name), *[str(value)] * (value is not True)]
+    return shlex.join(words)
 
 
 def forget(model: options.Model, images: Images, device: options.Device = None) -> None:
@@ -146,6 +157,9 @@ def evaluate(
     data: Data,
     split: options.Split = "val",
     json: options.Json = False,
+    hold_out: Annotated[
+        bool, typer.Option(help="Score each image that MODEL has learned as if it had not.")
+    ] = True,
     balance: options.OtherBalance = None,
     scale: options.OtherScale = None,
     levels: options.OtherRange = None,
@@ -156,9 +170,13 @@ def evaluate(
 ) -> None:
     """Score MODEL on a labelled folder: each class, its confusions, and the worst images."""
     from segacil_ext.labels.folder import Folder
-    from segacil_ext.workflows.model_file import open_to_predict
+    from segacil_ext.workflows.evaluate import evaluate
 
-    segmenter = open_to_predict(model, device, balance, scale, levels)
-    masks = MaskSettings(unlabelled, threshold, voc_colours)
-    scores = segmenter.evaluate(Folder(data, split, output.ConsoleProgress(), masks=masks))
+    folder = Folder(
+        data,
+        split,
+        output.ConsoleProgress(),
+        masks=MaskSettings(unlabelled, threshold, voc_colours),
+    )
+    scores = evaluate(model, folder, device, balance, scale, levels, hold_out=hold_out)
     (output.show_json if json else show_scores)(scores)

@@ -15,6 +15,7 @@ from segacil_ext.settings import (
 )
 
 HEAD, MACHINE, IMAGES, MASKS = "Head", "Machine", "Images", "Masks"
+_CHOSEN = "chosen by the first step"
 
 
 def option(panel: str, text: str, default: object = None, *names: str) -> Any:
@@ -24,7 +25,7 @@ def option(panel: str, text: str, default: object = None, *names: str) -> Any:
 
 
 def _by_features(name: str) -> str:
-    return f"{getattr(HeadSettings, name):g}; for pixels {HEAD_DEFAULTS['pixels'][name]:g}"
+    return f"{getattr(HeadSettings, name):g}; for pixels {HEAD_DEFAULTS['shapes'][name]:g}"
 
 
 Model = Annotated[Path, typer.Argument(help="A model file.", show_default=False)]
@@ -52,15 +53,20 @@ EncoderPrecision = Annotated[
 ]
 Features = Annotated[
     str | None,
-    option("Options", "cells, for objects in photographs; pixels, for fine detail.", "cells"),
+    option("Options", "cells, for objects in photographs; pixels, for all else.", _CHOSEN),
 ]
 Scale = Annotated[
-    float | None,
-    option("Options", "Work in tiles, at this many times the image's size.", "1 for pixels"),
+    str | None,
+    option(
+        "Options", "Work in tiles, at this many times the image's size; or at 0.5,1,2.", _CHOSEN
+    ),
+]
+Emphasis = Annotated[
+    str | None, option("Options", "In a pixel's row: shapes, bands or even.", _CHOSEN)
 ]
 MinPixels = Annotated[
     int | None,
-    option("Options", "Smaller images are enlarged to this area, for finer cells.", "by encoder"),
+    option("Options", "Smaller images are enlarged to this area, for finer cells.", _CHOSEN),
 ]
 OtherScale = Annotated[
     float | None, option("Options", "Work in tiles at this scale, not the model's.")
@@ -103,7 +109,7 @@ Balance = Annotated[
     float | None, option(HEAD, "Favours small classes; 0 for none.", HeadSettings.balance)
 ]
 Propagate = Annotated[
-    bool | None, option(HEAD, "Share scores among cells that are alike; for photographs.", "off")
+    bool | None, option(HEAD, "Share scores among cells that are alike; for photographs.", _CHOSEN)
 ]
 OtherBalance = Annotated[float | None, option("Options", "Use this balance, not the model's.")]
 
@@ -111,6 +117,7 @@ OtherBalance = Annotated[float | None, option("Options", "Use this balance, not 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """Those of a command's flags that have a value, with "masks" and "images" for their groups."""
     values = {name: value for name, value in flags.items() if value is not None}
+    values |= {"scale": _scales(values["scale"])} if "scale" in values else {}
     images = values.get("channels"), values.get("levels"), _ranges(values.get("band_ranges"))
     masks = MaskSettings(**among(values, MaskSettings))
     return values | {"masks": masks, "images": ImageSettings(*images, values.get("clip", True))}
@@ -119,6 +126,18 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
 def among(values: dict[str, Any], settings: Any) -> dict[str, Any]:
     """Those that this kind of settings has."""
     return {field.name: values[field.name] for field in fields(settings) if field.name in values}
+
+
+def _scales(text: str) -> float | list[float]:
+    try:
+        scales = [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(
+            f"--scale takes a number, or some with commas between, not {text!r}"
+        ) from None
+    if 0 in scales and len(scales) == 2:
+        raise ValueError(f"--scale takes a decimal point, and commas between scales, not {text!r}")
+    return scales if scales[1:] else scales[0]
 
 
 def _ranges(bands: str | None) -> tuple[tuple[float, float], ...] | None:

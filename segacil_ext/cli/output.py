@@ -16,7 +16,12 @@ from segacil_ext.progress import Progress, following
 T = TypeVar("T")
 
 _NAMES_SHOWN = 5
-_NOT_FLAGS = {"check": "`segacil check`", "ledger": "--no-ledger", "pixels": "--features pixels"}
+_NOT_FLAGS = {
+    "check": "`segacil check`",
+    "ledger": "--no-ledger",
+    "pixels": "--features pixels",
+    "hold_out": "--no-hold-out",
+}
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != 10}
 _CONTROLS |= {code: f"\\u{code:04x}" for code in (0x2028, 0x2029)}  # Unicode's own line breaks
 

@@ -80,7 +80,10 @@ def commands(procedure: "Procedure") -> str:
         lines.append(["segacil", "rename", _MODEL, *["--join"] * join, "--", old, new])
     flags = {
         "data": [procedure.folder.absolute()],
-        **{name: [getattr(settings, name)] for name in ("features", "encoder", "scale")},
+        **{name: [getattr(settings, name)] for name in ("features", "encoder", "emphasis")},
+        "scale": [
+            ",".join(map(str, scale)) if isinstance(scale := settings.scale, list) else scale
+        ],
         "encoder_precision": [settings.encoder_precision] * (settings.encoder_precision != "auto"),
         "channels": images.channels,
         "range": images.range,

@@ -46,6 +46,7 @@ def run(
     encoder_precision: options.EncoderPrecision = None,
     features: options.Features = None,
     scale: options.Scale = None,
+    emphasis: options.Emphasis = None,
     min_pixels: options.MinPixels = None,
     revisit: options.Revisit = None,
     task: Annotated[

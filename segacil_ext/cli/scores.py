@@ -5,6 +5,7 @@ from typing import Any
 from segacil_ext.cli import output
 
 _MEASURES = {"iou": "IoU", "dice": "Dice", "precision": "precision", "recall": "recall"}
+_HELD = {"images": "whole images", "blocks": "strips", "regions": "whole strokes or polygons"}
 _WIDEST_MATRIX = 12  # classes
 _CONFUSIONS_SHOWN = 10
 
@@ -18,8 +19,18 @@ def show_scores(scores: dict[str, Any]) -> None:
     _show_confusion(scores["confusion"]["classes"], scores["confusion"]["pixels"])
     output.show("The worst images")
     worst = [(one["image"], output.percentage(one["miou"])) for one in scores["worst_images"]]
-    output.show_table(("image", "mIoU"), worst, text=1)
-    output.show(f"mIoU {output.percentage(scores['miou']['all'])}")
+    measure = "IoU on the strokes" if scores["on_strokes"] else "mIoU"
+    output.show_table(("image", measure), worst, text=1)
+    if held := scores["held_out"]:
+        output.show(
+            f"The model has learned {held['images']} of these images, so each was scored by a head "
+            f"that has not: {_HELD[held['by']]} were held out, in {held['folds']} folds"
+        )
+    if scores["on_strokes"]:
+        output.show("Only strokes or polygons are labelled. Whole images may score far otherwise")
+    kappa = "-" if scores["kappa"] is None else f"{scores['kappa']:.3f}"
+    output.show(f"Overall accuracy {output.percentage(scores['accuracy'])}, kappa {kappa}")
+    output.show(f"{measure} {output.percentage(scores['miou']['all'])}")
 
 
 def _show_confusion(names: list[str], pixels: list[list[int]]) -> None:

@@ -94,5 +94,9 @@ class Encoder(nn.Module):
         raise NotImplementedError
 
 
+def groups_objects(encoder: nn.Module | None) -> bool:
+    return isinstance(encoder, Encoder) and encoder.groups_objects
+
+
 def device_of(encoder: nn.Module, otherwise: torch.device) -> torch.device:
     return next((t.device for t in chain(encoder.parameters(), encoder.buffers())), otherwise)

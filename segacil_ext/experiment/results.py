@@ -21,6 +21,9 @@ BEFORE_THEY_WERE_SETTINGS = {
     "score_steps": True,
     "propagate": False,
     "backfill": False,
+    "polish": False,
+    "emphasis": "even",
+    "zooms": [1.0],
     **dict.fromkeys(("scale", "min_pixels", "fold")),
 }
 

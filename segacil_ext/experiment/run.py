@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,6 +26,8 @@ from segacil_ext.experiment.splits import domain_of, open_splits
 from segacil_ext.experiment.training import Trainer
 from segacil_ext.experiment.transforms import centre_square
 from segacil_ext.features import recipe_type
+from segacil_ext.features.emphasis import emphasis_for
+from segacil_ext.features.whole import WholeCells
 from segacil_ext.fit import fit_step
 from segacil_ext.labels.dataset import Sample
 from segacil_ext.labels.folder import own_part
@@ -33,10 +36,10 @@ from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.raster import Raster
 from segacil_ext.scoring.stages import require_propagation
 from segacil_ext.scoring.upsampling import Piece
-from segacil_ext.segmenter import Segmenter, load_encoder
+from segacil_ext.segmenter import Segmenter, choosing, load_encoder
 from segacil_ext.segmenter.building import encoder_for, new_head, new_model
 from segacil_ext.segmenter.record import HEADS
-from segacil_ext.settings import Resources, RunSettings, choice
+from segacil_ext.settings import OF_THE_HEAD, Resources, RunSettings, choice
 from segacil_ext.team import Team
 from segacil_ext.workflows.devices import choose_device
 
@@ -59,8 +62,6 @@ class Run:
         download: bool = False,
     ) -> None:
         self._folder, self._team = RunFolder(out), team
-        if not self._folder.begun().get("backfill", True):  # it goes on as it began
-            settings = settings.updated({"backfill": False})
         self._settings, self._resources, self._progress = settings, resources, progress
         self._device = choose_device(resources.device)
         choice("the head", settings.head_kind, HEADS)
@@ -75,13 +76,14 @@ class Run:
 
         self._splits = splits = open_splits(data, settings, progress, team, download=download)
         self._train, self._val, self._names = splits.train, splits.val, splits.names
-        all_bands = recipe_type(settings.model).reads_all_bands
-        self._intake = Intake().extended(self._train.levels(), settings.images, all_bands=all_bands)
         self._steps = plan_steps(settings, splits)
         if not self._samples(self._steps[0]):
             raise ValueError(
                 f"no training image fits the first step of {settings.setting} {settings.task}"
             )
+        self._settings = settings = settings.chosen(self._chosen())
+        all_bands = recipe_type(settings.model).reads_all_bands
+        self._intake = Intake().extended(self._train.levels(), settings.images, all_bands=all_bands)
         self._config = self._describe(data)
 
     def execute(self) -> Json:
@@ -117,10 +119,32 @@ class Run:
         encoder = encoder_for(name, wanted, self._device)
         return encoder, self._team.share(encoder.precision)[0]
 
+    def _chosen(self) -> dict[str, Any]:
+        """Those that were left to the first step. A run that is resumed goes on as it began."""
+        settings, encoder, team = self._settings, self.given_encoder, self._team
+        unset, model = settings.unset - OF_THE_HEAD, settings.model
+        if begun := team.share(self._folder.begun())[0]:
+            names = {*unset, *["zooms"] * ("scale" in unset)}
+            return {name: begun[name] for name in names if name in begun}
+        intake = Intake().extended(self._train.levels(), settings.images, all_bands=True)
+        chosen = {"emphasis": emphasis_for(intake)} if "emphasis" in unset else {}
+        if encoder is None:  # one that the run trains is the paper's, with the paper's rows
+            return chosen
+        unset -= {"min_pixels"} if settings.image_size or not self.head_type.has_sums else set()
+        recipe = WholeCells(encoder.to(self._device), encoder.preprocessing, None, Intake(), None)
+        encoder.precision = self._precision
+        pairs = choosing.read(
+            self._train, self._samples(self._steps[0]) if team.leads else [], intake
+        )
+        made, reason = team.share(choosing.choose(recipe, pairs, model, unset))[0]
+        if reason:
+            self._progress.note(reason)
+        return chosen | made
+
     def _describe(self, data: Path) -> Json:
         config = asdict(self._settings)
         head, model, training = (config.pop(group) for group in ("head", "model", "training"))
-        del config["masks"]  # the hash of the data covers them
+        del config["masks"], config["unset"]  # the hash of the data covers the first
         config |= config.pop("images")
         del config["clip"]  # a run has no such flag
         first = int(not self._splits.has_background)

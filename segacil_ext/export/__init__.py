@@ -38,7 +38,7 @@ def export_onnx(model: Segmenter, path: Path) -> str:
         bands = ", ".join(str(band + 1) for band in intake.channels)
         report += f". Give it the bands {bands} as bytes"
     if intake.ranges:
-        report += f", scaled from {intake.describe()}"
+        report += f". {intake.describe()}"
     if precision != "float32":
         report += f". The graph's encoder is float32, where the model's is {precision}"
     return report

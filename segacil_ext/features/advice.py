@@ -47,6 +47,9 @@ class GridFit:
     def __add__(self, other: "GridFit") -> "GridFit":
         return GridFit(self.pairs + other.pairs, self.shrunk + other.shrunk)
 
+    def mean_iou(self) -> float:
+        return fmean(ious.values()) if (ious := self._ious()) else 1
+
     def advice(self, names: Sequence[str]) -> list[UserWarning]:
         found = []
         painted = self.pairs.total()
@@ -57,11 +60,12 @@ class GridFit:
                 "learned only if its centre is painted; pixel features learn them all"
             )
             found.append(about(UserWarning(message), "pixels"))
-        elif (ious := self._ious()) and fmean(ious.values()) < _LEAST_IOU:
+        elif self.mean_iou() < _LEAST_IOU:
+            ious = self._ious()
             worst = min(ious, key=lambda label: ious[label])
             message = (
                 f"cells are too coarse for these masks: redrawn in cells, they keep a mean IoU of "
-                f"{fmean(ious.values()):.0%}, and {names[worst]!r} {ious[worst]:.0%}; pixel "
+                f"{self.mean_iou():.0%}, and {names[worst]!r} {ious[worst]:.0%}; pixel "
                 "features can draw them"
             )
             found.append(about(UserWarning(message), "pixels"))

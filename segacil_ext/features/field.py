@@ -36,9 +36,16 @@ class Tiling:
     side: int  # in pixels, of the only tile that the encoder takes; or 0
 
     @classmethod
-    def of(cls, recipe: Recipe) -> Self:
+    def of(cls, recipe: Recipe, zoom: float = 1) -> Self:
+        """A scale that is finer than the canvas is there for detail. Smaller tiles give that as
+        well, and attention costs their area."""
         stride, side = recipe.stride(), recipe.preprocessing.side
-        return cls(stride, max(2, (side or _TILE_PIXELS) // stride), side)
+        return cls(stride, max(2, (side or _TILE_PIXELS // (1 + (zoom > 1))) // stride), side)
+
+    @property
+    def example(self) -> Size:
+        """For tracing: an image of several tiles, none of whose sizes are equal by chance."""
+        return (2 * self.most + 1) * self.stride - 1, (3 * self.most - 1) * self.stride - 1
 
     def cells(self, pixels: Any) -> Any:
         """The last cell may reach beyond the image. Sizes are Any, since ONNX's are symbols."""
@@ -67,10 +74,11 @@ class Field:
         picture: gives a window of the image, of that size, as the encoder takes it.
     """
 
-    def __init__(self, recipe: Recipe, size: Size, picture: Callable[[Window], Tensor]) -> None:
+    def __init__(
+        self, recipe: Recipe, tiling: Tiling, size: Size, picture: Callable[[Window], Tensor]
+    ) -> None:
         self._recipe, self._picture = recipe, picture
-        self._tiling = tiling = Tiling.of(recipe)
-        self.stride = tiling.stride
+        self._tiling, self.stride = tiling, tiling.stride
         self.grid: Size = tiling.cells(size[0]), tiling.cells(size[1])
         self._down, self._across = (_Spans(*tiling.tiles(cells)) for cells in self.grid)
         self._kept = Recent[Tensor](_KEPT_BYTES, lambda tile: tile.nbytes)
@@ -107,9 +115,8 @@ class Field:
         return pixels(self._down, y), pixels(self._across, x)
 
 
-def trace_field(recipe: Recipe, graph: Graph, canvas: str) -> str:
+def trace_field(recipe: Recipe, tiling: Tiling, graph: Graph, canvas: str) -> str:
     """`Field.window` of a whole canvas. The encoder takes one tile at a time."""
-    tiling = Tiling.of(recipe)
 
     def place(canvas: Tensor) -> list[Tensor]:
         return [part for side in canvas.shape[1:] for part in tiling.tiles(tiling.cells(side))]

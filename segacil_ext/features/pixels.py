@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from segacil_ext.features.emphasis import EMPHASES
 from segacil_ext.features.picks import Picks, pixels_to_learn
 from segacil_ext.features.recipe import Calibration, Graph
 from segacil_ext.features.tiled import Tiled, TiledView, axis_over
@@ -23,15 +24,12 @@ from segacil_ext.raster.raster import Raster
 from segacil_ext.raster.windows import Size, Window, whole
 from segacil_ext.settings import MAX_BANDS
 
-# The head sees only a row's direction. Beside a constant, a flat grey patch has one too.
-CONSTANT = 0.3
-
 _CHANNELS = 3
 FILTERS = _CHANNELS * ops.FILTERS
 FILTER_UNIT = 4 / TOP / math.sqrt(ops.FILTERS)  # what a byte of 1 is, beside cells of length 1
 
 # Between the cells of a finer grid lie too few pixels to fill the fused kernel's vectors.
-FINEST_FUSED = 8
+FINEST_FUSED = 7
 
 
 def channels(picture: Tensor) -> Tensor:
@@ -49,20 +47,25 @@ def channels(picture: Tensor) -> Tensor:
 
 class Pixels(Tiled):
     reads_all_bands = True
-    # Pixels on a border are truly in doubt, which lowers every class's mean score, a thin one's
-    # most. Strokes run along the middle of things, and a sample favours small classes, so both give
-    # the background less than its share of the rows.
-    calibration = Calibration(
-        usual_score=0.6, background_lead=0.1, helps_few_images=False, is_sampled=True
-    )
+
+    @property
+    def calibration(self) -> Calibration:
+        """Pixels on a border are truly in doubt, which lowers every class's mean score."""
+        lead = EMPHASES[self.emphasis].background_lead
+        return Calibration(0.6, lead, helps_few_images=False, is_sampled=True)
+
+    @property
+    def cell_side(self) -> float:
+        """On the canvas."""
+        return self.stride() / self.zooms[-1]
 
     @classmethod
     def size_of_row(cls, encoder_features: int, extra_bands: int = 0) -> int:
         return encoder_features + 1 + FILTERS + extra_bands * ops.FILTERS
 
     @classmethod
-    def stages(cls, encoder: nn.Module | None) -> tuple[str, ...]:
-        return ("smoothing",)
+    def stages(cls, encoder: nn.Module | None, emphasis: str) -> tuple[str, ...]:
+        return EMPHASES[emphasis].stages
 
     def check_head(self, in_features: int) -> None:
         sizes = [self.size_of_row(self.encoder_features(), extras) for extras in range(MAX_BANDS)]
@@ -83,26 +86,29 @@ class Pixels(Tiled):
                     "the filters take uint8 images, or floats in [0, 1]; this one spans "
                     f"{low:g} to {high:g}"
                 )
-        return _PixelView(self, raster, 1, torch.float16)
+        return _PixelView(self, raster)
 
     def prepare(self, cells: Tensor) -> Tensor:
-        """To length 1. In float64, so that the order of the sum does not reach the result."""
+        """To one length. In float64, so that the order of the sum does not reach the result."""
         wide = cells.double()
         lengths = (wide * wide).sum(-1, keepdim=True).sqrt()
-        return (wide / lengths.clamp(min=1e-30)).float()
+        return (wide / lengths.clamp(min=1e-30)).float() * EMPHASES[self.emphasis].cells
 
     def trace(self, graph: Graph, head: RowScorer, stages: Stages) -> str:
         """The head takes one line of pixels at a time, and scores as it does on a CPU."""
-        step, score = 1 / self.stride(), head.traceable(rounded=self.stride() < FINEST_FUSED)
+        step, score = 1 / self.cell_side, head.traceable(rounded=self.cell_side < FINEST_FUSED)
+        emphasis = EMPHASES[self.emphasis]
 
         def strips(canvas: Tensor, cells: Tensor | None = None) -> Tensor:
             """For each line, the cells and the constant, interpolated down to it."""
-            cells = pad(torch.zeros(1, 1, 0) if cells is None else cells, (0, 1), value=CONSTANT)
+            cells = pad(
+                torch.zeros(1, 1, 0) if cells is None else cells, (0, 1), value=emphasis.constant
+            )
             return axis_over(canvas.shape[1], step, cells.shape[0]).blend(cells, 0)
 
         def filters(canvas: Tensor) -> Tensor:
             planes = channels(pad(canvas.float() / 255, (ops.REACH,) * 4, "replicate"))
-            return reference.filter_bank(planes).movedim(0, -1)
+            return reference.filter_bank(planes, emphasis.gains).movedim(0, -1)
 
         def line(strip: Tensor, filters: Tensor) -> Tensor:
             cells = axis_over(filters.shape[0], step, strip.shape[0]).blend(strip, 0)
@@ -123,16 +129,22 @@ class Pixels(Tiled):
 
 
 class _PixelView(TiledView):
+    def __init__(self, recipe: Pixels, raster: Raster) -> None:
+        super().__init__(recipe, raster, 1, torch.float16)
+        self._emphasis = EMPHASES[recipe.emphasis]
+
     def block(self, area: Window) -> Block:
         field, step = self.field, 1 / self.field.stride
         under = [cells_under(span, step, n) for span, n in zip(area, field.grid, strict=True)]
         down, across = (Axis.of(p, step, c, self.device) for p, c in zip(area, under, strict=True))
-        cells = pad(field.window(*under), (0, 1), value=CONSTANT)
+        cells = pad(field.window(*under), (0, 1), value=self._emphasis.constant)
         rows, columns = (slice(span.start - ops.REACH, span.stop + ops.REACH) for span in area)
         planes = channels(self.floats((rows, columns)))
         if planes.is_cpu and len(planes) == _CHANNELS and not planes[1:].any():
             planes = planes[:1]  # the filters of a grey picture's colours would all be zero
-        return _PixelBlock(cells, ops.filter_bank(planes), down, across, field.stride)
+        return _PixelBlock(
+            cells, ops.filter_bank(planes, self._emphasis.gains), down, across, field.stride
+        )
 
 
 @dataclass
@@ -141,7 +153,7 @@ class _PixelBlock(Block):
     filters: Tensor  # (F, H, W) bytes
     down: Axis
     across: Axis
-    stride: int
+    stride: float
 
     def __post_init__(self) -> None:
         self.size, self.device = (len(self.down), len(self.across)), self.cells.device

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from segacil_ext.encoders.base import Encoder
-from segacil_ext.encoders.cache import FeatureCache
 from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.encoders.running import encode
 from segacil_ext.errors import about
@@ -66,10 +65,15 @@ class Recipe:
     preprocessing: Preprocessing
     scale: float | None
     intake: Intake
-    cache: FeatureCache | None
+    cache: Callable[[Sequence[Tensor]], list[Tensor]] | None  # stands in for the encoder
+    zooms: tuple[float, ...] = (1.0,)  # the encoder's scales, as rising multiples of `scale`
+    emphasis: str = "shapes"
 
     reads_all_bands: ClassVar[bool] = False  # or only the encoder's three
-    calibration: ClassVar[Calibration] = Calibration(1, 0, helps_few_images=True)
+
+    @property
+    def calibration(self) -> Calibration:
+        return Calibration(1, 0, helps_few_images=True)
 
     @classmethod
     def size_of_row(cls, encoder_features: int, extra_bands: int = 0) -> int:
@@ -78,7 +82,7 @@ class Recipe:
         return encoder_features
 
     @classmethod
-    def stages(cls, encoder: nn.Module | None) -> tuple[str, ...]:
+    def stages(cls, encoder: nn.Module | None, emphasis: str) -> tuple[str, ...]:
         """Those of scoring/stages.py that suit its scores, in their order."""
         return ("refinement",)
 

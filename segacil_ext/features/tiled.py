@@ -15,8 +15,9 @@ from segacil_ext.encoders.base import device_of
 from segacil_ext.encoders.preprocessing import as_floats
 from segacil_ext.errors import about
 from segacil_ext.features.advice import GridFit
-from segacil_ext.features.field import Field, Tiling, trace_field
+from segacil_ext.features.field import Tiling
 from segacil_ext.features.picks import Picks, cells_to_learn
+from segacil_ext.features.pyramid import Pyramid, trace_pyramid
 from segacil_ext.features.recipe import Graph, Recipe
 from segacil_ext.features.view import Block, CellBlock, Guides, Part, RowScorer, Stages, View
 from segacil_ext.labels.marks import Marks
@@ -49,12 +50,12 @@ class Tiled(Recipe):
 
     def trace_cells(self, graph: Graph) -> list[str]:
         """The canvas and, if the encoder has features, their cells."""
-        tiling = Tiling.of(self)
-        height, width = (n * tiling.stride - 1 for n in (2 * tiling.most + 1, 3 * tiling.most - 1))
-        canvas = graph.canvas(self.scale, (height, width))
-        if not self.encoder_features():
-            return [canvas]
-        return [canvas, trace_field(self, graph, canvas)]
+        canvas = graph.canvas(self.scale, Tiling.of(self).example)
+        return (
+            [canvas, trace_pyramid(self, graph, self.scale)]
+            if self.encoder_features()
+            else [canvas]
+        )
 
     @staticmethod
     def onto_image(scores: Tensor, canvas: Tensor, image: Tensor, step: float = 1) -> Tensor:
@@ -75,8 +76,8 @@ class TiledView(View):
         super().__init__(raster, (height, width), steps, raster.size)
         self.device = device_of(recipe.encoder, raster.device)
         self._stride, self._row_size, self._dtype = stride, recipe.row_size(), dtype
-        self.floats = floats = partial(_floats, canvas, self.device)
-        self.field = Field(recipe, canvas.size, lambda w: floats(w)[:3])
+        self.floats = partial(_floats, canvas, self.device)
+        self.field = Pyramid(recipe, canvas, self.device)
 
     def block(self, area: Window) -> Block:
         raise NotImplementedError

@@ -10,7 +10,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from segacil_ext.encoders.base import Encoder
+from segacil_ext.encoders.base import groups_objects
 from segacil_ext.encoders.running import on_gpu
 from segacil_ext.features.advice import GridFit
 from segacil_ext.features.picks import Picks
@@ -26,9 +26,10 @@ _GROUP_IMAGES = 64  # that a GPU is given between two waits for it
 
 class WholeCells(Recipe):
     @classmethod
-    def stages(cls, encoder: nn.Module | None) -> tuple[str, ...]:
-        groups_objects = isinstance(encoder, Encoder) and encoder.groups_objects
-        return ("propagation", "refinement") if groups_objects else ("refinement",)
+    def stages(cls, encoder: nn.Module | None, emphasis: str) -> tuple[str, ...]:
+        return (
+            ("propagation", "refinement", "polish") if groups_objects(encoder) else ("refinement",)
+        )
 
     def pick(self, marks: Marks, grid: Size) -> Picks:
         return Picks.of(marks, grid, torch.arange(grid[0] * grid[1]))

@@ -28,7 +28,8 @@ VERSIONS = {
 # What an earlier version means, where it lacks a setting. A list holds one for all its items.
 _UNSAID: dict[str, Any] = {
     "model": {
-        "settings": {"features": "cells", "scale": None, "propagate": False},
+        "settings": {"features": "cells", "scale": None, "propagate": False}
+        | {"zooms": [1.0], "emphasis": "even", "polish": False, "backfill": True},
         "intake": {},
         "history": {"steps": [{"removed_images": 0}]},
     }

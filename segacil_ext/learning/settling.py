@@ -16,8 +16,9 @@ class Standing:
     def __init__(self, head: Head, history: History, names: Sequence[str]) -> None:
         self._images, self._needed_range = history.images_of(names), history.needs_range()
         self._steps = {step.id for step in history.steps}
+        has_learned = head.has_sums and len(head.counts)  # or else the head may yet be made again
         self._presumed = (
-            backfill.presumed(history, names, exact(head).sums) if head.has_sums else None
+            backfill.presumed(history, names, exact(head).sums) if has_learned else None
         )
 
     def emptied(self, history: History, names: Sequence[str]) -> list[int]:
@@ -31,10 +32,11 @@ class Standing:
     def settle(self, head: Head, history: History, names: Sequence[str]) -> None:
         """The head gets the soft labels that the history now has. An emptied class's pseudo-labels
         and soft labels become background, as its masks had them."""
-        if self._presumed is None:
+        if not head.has_sums:
             return
         head = exact(head)
-        head.presume(backfill.presumed(history, names, head.sums) + -self._presumed)
+        presumed = backfill.presumed(history, names, head.sums)
+        head.presume(presumed + -self._presumed if self._presumed else presumed)
         guessed = {label for label, count in enumerate(head.counts.tolist()) if count}
         guessed |= {label for _, label in history.backfills(names)}
         if orphans := guessed.intersection(self.emptied(history, names)):

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from segacil_ext.head.analytic import exact
 from segacil_ext.head.base import Head
-from segacil_ext.head.change import Change
 from segacil_ext.learning import backfill
 from segacil_ext.learning.history import History, Share
 from segacil_ext.learning.move import Moved
@@ -19,6 +18,7 @@ class SoftLabels:
         self._backfills = {one.id: (one, label) for one, label in history.backfills(names)}
         self._teaching = {step.id: step.backfills for step in history.steps}
         self.shares: dict[str, Share] = {}
+        self._given: dict[str, Share] = {}
 
     def staying(self, visit: Visit) -> frozenset[str]:
         """An image has no more need of a backfill whose class its marks cover."""
@@ -46,8 +46,15 @@ class SoftLabels:
                 rows_lost = visit.lost_rows(old, self._backfills[one.id][1])
                 self._add(one.id, backfill.lost(one.teacher, rows_lost))
 
-    def presumed(self) -> Change:
-        return backfill.presumed(self._history, self._names, exact(self._head).sums, self.shares)
+    def presume(self) -> None:
+        """For a copy of a model's head, whose steps leave no record: it gets the shares so far."""
+        head = exact(self._head)
+        was, now = (
+            backfill.presumed(self._history, self._names, head.sums, s)
+            for s in (self._given, self.shares)
+        )
+        head.presume(now + -was)
+        self._given = dict(self.shares)
 
     def pool(self, workers: Iterable[Mapping[str, Share]]) -> None:
         self.shares = {}

@@ -68,7 +68,11 @@ class Procedure:
 def procedure_for(project: Project, classes: Classes, start: "Segmenter | None") -> Procedure:
     images = project.intake.settings()
     if start is None:
-        own = {name: project.settings[name] for name in _OF_THE_ENCODER if name in project.settings}
+        own = {
+            name: project.settings[name]
+            for name in (*_OF_THE_ENCODER, "emphasis")
+            if name in project.settings
+        }
         return Procedure(
             project.root, None, (), LearnSettings(**own, features="pixels", images=images)
         )

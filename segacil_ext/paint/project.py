@@ -91,3 +91,5 @@ class Project:
             clips = bool(saved["intake"].get("ranges"))  # as version 1 did
             self.intake = Intake(**{"clips": clips} | saved["intake"])
             self.settings, self.stems = saved["settings"], saved["stems"]
+            if saved["version"] == 1:
+                self.settings["emphasis"] = "even"

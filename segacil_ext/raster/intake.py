@@ -168,7 +168,11 @@ class Intake:
         shown = self.ranges[:1] if len(set(self.ranges)) == 1 else self.ranges
         spans = ", ".join(f"{low:g} to {high:g}" for low, high in shown)
         has_room = any(self._has_room(*span) for span in shown)
-        how = "in full detail, and all others compressed" if has_room else "as black to white"
+        how = (
+            f"as the levels {_FOOT} to {255 - _HEAD}, and all others compressed"
+            if has_room
+            else "as black to white"
+        )
         return f"Values from {spans} are read {how}"
 
     def _has_room(self, low: float, high: float) -> bool:

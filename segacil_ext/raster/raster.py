@@ -1,7 +1,7 @@
 """`Raster`: an image as a model works on it."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from segacil_ext.files.container import raw_bytes
-from segacil_ext.raster.windows import Size, Window, bands
+from segacil_ext.raster.windows import Size, Window, bands, size_of, whole
 
 
 class Raster:
@@ -36,15 +36,22 @@ class Raster:
         return pad(inside.contiguous(), [max(side, 0) for side in beyond], "replicate")
 
     def resized(self, size: Size) -> "Raster":
-        """By Pillow, which keeps bytes as bytes, and gives the same ones on every processor."""
+        return self if size == self.size else Raster(_resized(self._values, size), self.name)
+
+    def read_resized(self, size: Size, window: Window, bands: int) -> Tensor:
+        """A window of its first bands at that size. Only the pixels around it are resized."""
         if size == self.size:
-            return self
-        dtype = torch.uint8 if self.dtype == torch.uint8 else torch.float32
-        resized = torch.empty(self.shape[0], *size, dtype=dtype)
-        for band, out in zip(self._values, resized, strict=True):
-            picture = Image.fromarray(band.to("cpu", dtype).numpy())
-            out.numpy()[:] = np.asarray(picture.resize(size[::-1], Image.Resampling.BILINEAR))
-        return Raster(resized, self.name)
+            return self.read(window)[:bands]
+        source, box, inside = [], [], []
+        for span, own, side in zip(window, self.size, size, strict=True):
+            ends = [end * own / side for end in (span.start, min(span.stop, side))]
+            first = max(0, int(ends[0] - own / side) - 1)
+            source.append(slice(first, int(ends[1] + own / side) + 2))
+            box.append([end - first for end in ends])
+            inside.append(min(span.stop, side) - span.start)
+        (top, bottom), (left, right) = box
+        values = _resized(self._values[:bands, *source], inside, (left, top, right, bottom))
+        return Raster(values).read(whole(size_of(window)))
 
     @cached_property
     def id(self) -> bytes:
@@ -64,6 +71,20 @@ class Raster:
         for band in bands(self.size):
             digest.update(raw_bytes(convert(self.read(band).cpu()).movedim(0, -1)))
         return digest.digest()
+
+
+def _resized(
+    values: Tensor, size: Sequence[int], box: tuple[float, float, float, float] | None = None
+) -> Tensor:
+    """By Pillow, which keeps bytes as bytes, and gives the same ones on every processor."""
+    dtype = torch.uint8 if values.dtype == torch.uint8 else torch.float32
+    resized = torch.empty(len(values), *size, dtype=dtype)
+    for band, out in zip(values, resized, strict=True):
+        picture = Image.fromarray(band.to("cpu", dtype).numpy())
+        out.numpy()[:] = np.asarray(
+            picture.resize((size[1], size[0]), Image.Resampling.BILINEAR, box)
+        )
+    return resized
 
 
 def _levels(floats: Tensor) -> Tensor:

@@ -1,9 +1,12 @@
 """Scores a model on a folder."""
 
-from collections.abc import Collection
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from segacil_ext.errors import warn
 from segacil_ext.labels.classes import BACKGROUND, VOID, check_limit
@@ -11,6 +14,7 @@ from segacil_ext.labels.dataset import Sample
 from segacil_ext.labels.folder import Folder
 from segacil_ext.labels.matching import Former, match_folder
 from segacil_ext.labels.table import ClassTable
+from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.raster import Raster
 from segacil_ext.scoring.metrics import Confusion
 from segacil_ext.scoring.scorer import Scorer
@@ -19,8 +23,20 @@ from segacil_ext.scoring.upsampling import Piece
 _WORST = 5  # images
 
 
+class Round(NamedTuple):
+    """Some of a folder's pixels, and who scores them."""
+
+    scorer: Scorer
+    samples: Sequence[Sample]
+    within: Callable[[Sample], Tensor] | None = None  # a sample's pixels that count
+
+
 def evaluate(
-    scorer: Scorer, classes: ClassTable, former: Former, later: Collection[str], folder: Folder
+    rounds: Iterable[Round],
+    classes: ClassTable,
+    former: Former,
+    later: Collection[str],
+    folder: Folder,
 ) -> dict[str, Any]:
     """Classes are matched by name. What the folder does not list, it has called background.
 
@@ -45,20 +61,23 @@ def evaluate(
     truth = torch.tensor([*ids, *[VOID] * (VOID + 1 - len(ids))], dtype=torch.uint8)
     scored = sorted(set(ids) - {VOID})
     seen_as = torch.tensor([c if c in scored else BACKGROUND for c in range(len(names))]).byte()
-    confusion, by_image = Confusion(len(names), VOID), []
-
-    def read(sample: Sample) -> tuple[Raster, torch.Tensor]:
-        image, mask = sample.through(scorer.recipe.intake).read()
-        return Raster(image, sample.name), mask
-
-    pairs = folder.progress.read(read, dataset.samples, "Evaluating")
-    for raster, mask, windows in scorer.windows(pairs, Piece.best_classes):
-        own = Confusion(len(names), VOID)
-        for window, predicted in windows:
-            own.add(truth[mask[window].int()], seen_as[predicted.cpu().int()])
-        confusion.matrix += own.matrix
-        if (miou := own.mean_iou(scored)) is not None:
-            by_image.append((miou, raster.name))
+    confusion = Confusion(len(names), VOID)
+    each: dict[str, Tensor] = defaultdict(lambda: torch.zeros(2, len(scored), dtype=torch.float64))
+    for scorer, samples, within in rounds:
+        pairs = folder.progress.read(
+            partial(_read, scorer.recipe.intake, within), samples, "Evaluating"
+        )
+        for raster, mask, windows in scorer.windows(pairs, Piece.best_classes):
+            own = Confusion(len(names), VOID)
+            for window, predicted in windows:
+                own.add(truth[mask[window].int()], seen_as[predicted.cpu().int()])
+            confusion.matrix += own.matrix
+            each[raster.name] += torch.stack(own.overlaps())[:, scored]
+    by_image = [
+        (100 * float((hits / unions)[unions > 0].mean()), name)
+        for name, (hits, unions) in each.items()
+        if unions.any()
+    ]
 
     groups = {
         "old": [label for label in scored if names[label] not in later],
@@ -71,8 +90,18 @@ def evaluate(
             measure.__name__: dict(zip(names, measure(), strict=True))
             for measure in (confusion.iou, confusion.dice, confusion.precision, confusion.recall)
         },
+        "accuracy": confusion.accuracy(),
+        "kappa": confusion.kappa(),
+        "on_strokes": 2 * survey.pixels(VOID) > sum(map(survey.pixels, range(VOID + 1))),
         "confusion": {"classes": list(names), "pixels": confusion.matrix.tolist()},
         "worst_images": [{"image": path, "miou": miou} for miou, path in sorted(by_image)[:_WORST]],
         "images": len(dataset.samples),
         "ignored_classes": unknown,
     }
+
+
+def _read(
+    intake: Intake, within: Callable[[Sample], Tensor] | None, sample: Sample
+) -> tuple[Raster, Tensor]:
+    image, mask = sample.through(intake).read()
+    return Raster(image, sample.name), mask.where(within(sample), VOID) if within else mask

@@ -41,6 +41,15 @@ class Confusion:
     def recall(self) -> list[float | None]:
         return _percent(self.matrix.diagonal(), self.matrix.sum(1))
 
+    def accuracy(self) -> float | None:
+        return _percent(self.matrix.trace()[None], self.matrix.sum()[None])[0]
+
+    def kappa(self) -> float | None:
+        """Cohen's, from -1 to 1: the accuracy beyond that of chance."""
+        shares = self.matrix.double() / self.matrix.sum()
+        chance = float(shares.sum(0) @ shares.sum(1))
+        return (float(shares.trace()) - chance) / (1 - chance) if chance < 1 else None
+
     def mean_iou(self, classes: Iterable[int]) -> float | None:
         iou = self.iou()
         scores = [score for label in classes if (score := iou[label]) is not None]

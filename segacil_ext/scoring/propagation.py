@@ -17,19 +17,24 @@ _MOST_CELLS = 2**12  # it costs their square. An image with more is left as it i
 
 def propagate(scores: Tensor, cells: Tensor) -> Tensor:
     """(classes, h, w) scores, from their (h, w, d) cells."""
-    return _shared(scores, cells) if scores[0].numel() <= _MOST_CELLS else scores
+    return _mixed(scores, cells) if scores[0].numel() <= _MOST_CELLS else scores
 
 
 def traceable(scores: Tensor, cells: Tensor) -> Tensor:
     few = torch.full((), cells.shape[0] * cells.shape[1]) <= _MOST_CELLS
-    return _shared(scores, cells).where(few, scores)
+    return _mixed(scores, cells).where(few, scores)
 
 
-def _shared(scores: Tensor, cells: Tensor) -> Tensor:
-    own = shared = scores.flatten(1).T
+def shared(scores: Tensor, cells: Tensor) -> Tensor:
+    """Each cell's scores from those of its likes alone."""
+    passed = scores.flatten(1).T
     with torch.autocast(scores.device.type, enabled=False):
         directions = normalize(cells.flatten(0, 1).to(scores), dim=1)
         shares = (directions @ directions.T / _TEMPERATURE).softmax(1)
         for _ in range(_PASSES):
-            shared = shares @ shared
-    return (_OWN_SHARE * own + (1 - _OWN_SHARE) * shared).T.reshape(scores.shape)
+            passed = shares @ passed
+    return passed.T.reshape(scores.shape)
+
+
+def _mixed(scores: Tensor, cells: Tensor) -> Tensor:
+    return _OWN_SHARE * scores + (1 - _OWN_SHARE) * shared(scores, cells)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from segacil_ext.errors import about
 from segacil_ext.features import recipe_type
 from segacil_ext.ops import pixels
-from segacil_ext.scoring import propagation, refinement
+from segacil_ext.scoring import blending, propagation, refinement
 from segacil_ext.settings import ModelSettings
 
 
@@ -29,6 +29,10 @@ STAGES = {
     "refinement": Stage(
         ("refine",), "picture", refinement.REACH, refinement.refine, refinement.traceable
     ),
+    "polish": Stage(("refine", "polish"), "picture", 0, blending.blend, blending.traceable_resized),
+    "blending": Stage(
+        ("refine",), "picture", pixels.SMOOTHING_REACH, blending.blend, blending.traceable
+    ),
     "smoothing": Stage(
         ("refine",), "picture", pixels.SMOOTHING_REACH, pixels.smooth, pixels.reference.smooth
     ),
@@ -36,7 +40,7 @@ STAGES = {
 
 
 def stages_for(encoder: nn.Module | None, settings: ModelSettings) -> list[Stage]:
-    suited = (STAGES[name] for name in recipe_type(settings).stages(encoder))
+    suited = (STAGES[name] for name in recipe_type(settings).stages(encoder, settings.emphasis))
     return [stage for stage in suited if all(getattr(settings, on) for on in stage.switches)]
 
 

@@ -35,7 +35,7 @@ def new_model(
     max_pixels: int | None,
     min_pixels: int | None,
 ) -> Segmenter:
-    """For `learn`, `run` and `paint`."""
+    """For `learn`, `run` and `paint`. It leaves nothing to its first step."""
     made = new_head(encoder.out_features, settings, head, head_kind)
     own = asdict(settings)
     return Segmenter(encoder, made, names, **own, max_pixels=max_pixels, min_pixels=min_pixels)

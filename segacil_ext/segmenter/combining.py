@@ -20,6 +20,7 @@ from segacil_ext.learning import backfill
 from segacil_ext.learning.history import Backfill, StepRecord
 from segacil_ext.learning.stacks import are_one_stack
 from segacil_ext.segmenter.model import Segmenter
+from segacil_ext.settings import CHOSEN, describe_scales
 
 STEP = Format("step")
 
@@ -37,7 +38,7 @@ def merge(
     for name, model in [*others, *([("the base", base)] if base else [])]:
         for what, own in _identity(model).items():
             if identity[what] != own:
-                raise ValueError(f"{first} and {name} differ in {what}, so their sums do not add")
+                raise _unlike(f"{first} and {name}", what, identity[what], own)
         intake = intake.joined(model.intake, f"{first} and {name}")
     shared = _steps(base) if base else {}
     own_steps = {name: _own_steps(name, model, shared) for name, model in models.items()}
@@ -120,7 +121,9 @@ def _identity(model: Segmenter) -> dict[str, Any]:
     return {
         "features": model.features,
         "encoder": model.checked_fingerprint(),
-        "scale": model.scale,
+        "scale": describe_scales(model.scale, model.zooms),
+        "emphasis": model.features == "pixels" and model.emphasis,
+        "min_pixels": model.preprocessing.min_pixels,
         "channels": (model.intake.channels, model.intake.extras),
         "preprocessing": (asdict(model.preprocessing), colours),
         "projection (width)": head.width,
@@ -128,6 +131,16 @@ def _identity(model: Segmenter) -> dict[str, Any]:
         "projection (constant)": head.constant,
         "projection (seed)": zlib.crc32(raw_bytes(head.tensors()["projection"])),
     }
+
+
+def _unlike(both: str, what: str, first: object, second: object) -> ValueError:
+    if what not in CHOSEN:
+        return ValueError(f"{both} differ in {what}, so their sums do not add")
+    message = (
+        f"{both} differ in {what}, {first or 'none'} and {second or 'none'}, so their sums do not "
+        "add; give both the same in their first step"
+    )
+    return about(ValueError(message), what)
 
 
 def _steps(model: Segmenter) -> dict[str, StepRecord]:

@@ -108,9 +108,8 @@ class Draft:
             self._taken_out.remove(raster.id)
             raise
         with self._counting:
-            before = self._soft.presumed()
             self._soft.follow(Visit(raster, Claim(places, 1, ""), old, None, None), moved)
-            self.head.presume(self._soft.presumed() + -before)
+            self._soft.presume()
         for learned in old.values():
             self._recount(learned.marks.held, frozenset())
 

@@ -63,6 +63,7 @@ def _to_version_4(model: Contents) -> Contents:
         )
     changed = {
         "settings": settings["settings"] | {"revisit": settings["settings"]["revisit"] or None},
+        "unset": [],
         "intake": settings["intake"] | {"clips": has_range},
     }
     model = replace(model, settings=settings | changed)

@@ -1,27 +1,25 @@
-"""`Segmenter`: a frozen encoder in front of a head. It joins the parts."""
+"""`Segmenter`: a frozen encoder in front of a head, and all that a caller does with the two."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cache
+from itertools import chain, islice
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from segacil_ext.encoders.base import Encoder
-from segacil_ext.encoders.cache import FeatureCache
 from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.encoders.preprocessing import Preprocessing
-from segacil_ext.encoders.sources import from_name
 from segacil_ext.errors import about
-from segacil_ext.features import Recipe, recipe_type
+from segacil_ext.features import Recipe
 from segacil_ext.files.atomic import StrPath
-from segacil_ext.fit import Batches, FolderReport, Learner, Method, StepReport
-from segacil_ext.head.analytic import AnalyticHead, exact
-from segacil_ext.head.base import Head
-from segacil_ext.labels.classes import BACKGROUND, Colour
+from segacil_ext.fit import Batches, FolderReport, Method, StepReport
+from segacil_ext.head.analytic import exact
+from segacil_ext.labels.classes import BACKGROUND
 from segacil_ext.labels.folder import Folder, as_folder
 from segacil_ext.labels.table import ClassTable
 from segacil_ext.learning import notices
@@ -34,7 +32,6 @@ from segacil_ext.learning.examples import (
     sources,
     unmarked,
 )
-from segacil_ext.learning.history import History
 from segacil_ext.learning.lesson import Lesson
 from segacil_ext.learning.pseudo_labels import Guesser, guesses
 from segacil_ext.learning.rules import Replacing, Rule, Uniting, Updating
@@ -43,21 +40,19 @@ from segacil_ext.learning.syllabus import Syllabus
 from segacil_ext.learning.tally import Tally
 from segacil_ext.raster.given import AnyImage, as_raster
 from segacil_ext.raster.intake import Intake
-from segacil_ext.scoring.evaluation import evaluate
+from segacil_ext.scoring.evaluation import Round, evaluate
 from segacil_ext.scoring.scorer import Scorer
 from segacil_ext.scoring.upsampling import Piece
-from segacil_ext.segmenter import record
+from segacil_ext.segmenter import choosing, record
+from segacil_ext.segmenter.holding_out import HoldOut
+from segacil_ext.segmenter.parts import Parts
 from segacil_ext.settings import (
-    HEAD_DEFAULTS,
-    NO_ENCODER,
     ImageSettings,
-    ModelSettings,
-    checked_min_pixels,
 )
 from segacil_ext.team import Team
 
 
-class Segmenter(Learner):
+class Segmenter(Parts):
     """Teach it with `learn(folder)`, or with `fit_step(model, batches)` of (images, masks).
 
     Images are uint8 or float RGB, (B, 3, H, W), and masks are class ids, (B, H, W); lists of
@@ -67,8 +62,8 @@ class Segmenter(Learner):
     Args:
         encoder: a module from (B, 3, H, W) to (B, d, h, w), which is never trained. With pixel
             features, None leaves the filters alone.
-        head: an `AnalyticHead` or a `DysonHead`. None is an `AnalyticHead` with the defaults that
-            suit the features.
+        head: an `AnalyticHead` or a `DysonHead`. With None, the first step chooses one, and those
+            of `features`, `scale`, `min_pixels`, `propagate` and `emphasis` that are None.
         class_names: name n is class id n, and 0 is background. `learn` adds a folder's classes;
             before `fit_step` brings more, extend `model.class_names`.
         pseudo_labels: from the second step on, a background pixel takes the class that the model
@@ -88,68 +83,12 @@ class Segmenter(Learner):
         min_pixels: a smaller image is enlarged for the encoder, which gives it finer cells.
         ledger: records what each image adds, so that it can be replaced or forgotten.
         features: "cells" makes a row of each of the encoder's cells, and "pixels" of each pixel.
-        scale: works on the image at this many times its size, in tiles. None is 1 for pixels; for
-            cells the encoder then sees the image whole.
+        scale: works on the image at this many times its size, in tiles. Of a list, the encoder
+            sees each. With None, cells see the image whole, and DINOv2's pixels at 0.5 and 2.
+        emphasis: what counts most in a pixel's row: "shapes" or "bands", or "even".
+        polish: as part of refining cells, smooths the probabilities.
+        zooms: the encoder's scales, as multiples of a single `scale`.
     """
-
-    class_names: list[str]
-    colours: list[Colour]
-
-    def __init__(
-        self,
-        encoder: nn.Module | None,
-        head: Head | None = None,
-        class_names: Iterable[str] = ("background",),
-        *,
-        pseudo_labels: bool = ModelSettings.pseudo_labels,
-        tau: float | None = ModelSettings.tau,
-        calibrate: bool = ModelSettings.calibrate,
-        refine: bool = ModelSettings.refine,
-        revisit: bool | None = ModelSettings.revisit,
-        max_pixels: int | None = None,
-        ledger: bool = ModelSettings.ledger,
-        features: str = ModelSettings.features,
-        scale: float | None = ModelSettings.scale,
-        propagate: bool = ModelSettings.propagate,
-        min_pixels: int | None = None,
-        backfill: bool = ModelSettings.backfill,
-    ) -> None:
-        super().__init__()
-        self._features, self.scale = features, ModelSettings(features=features, scale=scale).scale
-        self.pseudo_labels, self.tau, self.propagate = pseudo_labels, tau, propagate
-        self.backfill = backfill
-        self.calibrate, self.refine, self.revisit, self.ledger = calibrate, refine, revisit, ledger
-        encoder = from_name(NO_ENCODER) if encoder is None else encoder
-        if not isinstance(encoder, nn.Module):
-            raise TypeError(f"the encoder must be an nn.Module, not {type(encoder).__name__}")
-        if not isinstance(head, Head | None):
-            raise TypeError(f"the head must be an AnalyticHead, not {type(head).__name__}")
-        if max_pixels is not None and self.scale is not None:
-            message = "an image that is worked on in tiles has no limit on its pixels; scale it"
-            raise about(ValueError(message), "max_pixels", "scale")
-        own = encoder.preprocessing if isinstance(encoder, Encoder) else Preprocessing()
-        self.preprocessing = own.within(max_pixels, checked_min_pixels(min_pixels, self.scale))
-        self.encoder = encoder
-        self.cache: FeatureCache | None = None
-        self.intake = Intake()  # until `learn` has seen the first images
-        if head is None:
-            head = AnalyticHead(self.recipe.row_size(), **HEAD_DEFAULTS[features])
-        self.recipe.check_head(head.in_features)
-        self.head: Head = head
-        self.set_classes(ClassTable.of(class_names))
-        self.history = History()
-        self._learned_with: str | None = None  # the encoder's fingerprint
-        self.checked_settings()
-
-    @property
-    def features(self) -> str:
-        return self._features
-
-    @property
-    def recipe(self) -> Recipe:
-        settings = self._settings()
-        own = self.encoder, self.preprocessing, settings.scale, self.intake, self.cache
-        return recipe_type(settings)(*own)
 
     def scorer(self) -> Scorer:
         names = self.checked_classes().names[: len(self.head.counts)]
@@ -176,13 +115,24 @@ class Segmenter(Learner):
         unlearned = len(self.class_names) - len(learned)
         return nn.functional.pad(learned, (0, 0, 0, 0, 0, unlearned)) if unlearned else learned
 
-    def evaluate(self, folder: Folder | StrPath) -> dict[str, Any]:
-        """What `segacil evaluate` prints as JSON. A folder's default split is `val`."""
-        classes = self.checked_classes()
-        later = {name for step in self.history.steps[1:] for name in step.added}
-        return evaluate(
-            self.scorer(), classes, self.history.former, later, as_folder(folder, "val")
-        )
+    def evaluate(
+        self, folder: Folder | StrPath, *, hold_out: bool = True, learned_with: Recipe | None = None
+    ) -> dict[str, Any]:
+        """What `segacil evaluate` prints as JSON. A folder's default split is `val`.
+
+        Args:
+            hold_out: an image that the model has learned is scored by a head that has not.
+            learned_with: the model's recipe, if its scale or range has been changed since.
+        """
+        folder, settings, scorer = as_folder(folder, "val"), self.checked_settings(), self.scorer()
+        classes, history, held_out = self.checked_classes(), self.history, None
+        later = {name for step in history.steps[1:] for name in step.added}
+        rounds: Iterable[Round] = [Round(scorer, folder.survey().dataset.samples)]
+        if hold_out:
+            recipes = learned_with or self.recipe, self.recipe
+            holding = HoldOut(self.head, history, classes.names, settings, recipes, folder)
+            rounds, held_out = holding.rounds(scorer), holding.summary()
+        return evaluate(rounds, classes, history.former, later, folder) | {"held_out": held_out}
 
     def learn(
         self,
@@ -233,31 +183,20 @@ class Segmenter(Learner):
             report.rows, report.classes, report.method, tally.new, tally.changed, tally.unchanged
         )
 
-    def suit(self, folder: Folder, asked: ImageSettings) -> None:
-        """Settles how images are read, as far as what it has learned leaves that open."""
-        intake, is_new = self.intake, not len(self.head.counts)
-        if is_new or intake.bands:
-            seen, all_bands = folder.survey().levels(), self.recipe.reads_all_bands
-            intake = intake.extended(seen, asked, all_bands=all_bands)
-            intake.require_room(seen)
-        intake.refuse_other(asked)
-        if intake.ranges != self.intake.ranges:
-            folder.progress.note(intake.describe())
-        self.adopt(intake)
-
-    def adopt(self, intake: Intake) -> None:
-        """A head that has yet to learn is made again, if extra bands lengthen the rows."""
-        if intake.extras != self.intake.extras:
-            size, head = replace(self.recipe, intake=intake).row_size(), self.head
-            if size != head.in_features:
-                self.head = type(head)(**{**head.arguments(), "in_features": size}).to(head.device)
-        self.intake = intake
-
     def teach(self, batches: Batches, method: Method, team: Team) -> StepReport:
         examples = from_batches(batches, self.head.ignore_index, len(self.class_names), self.intake)
         is_new = not len(self.head.counts)
         settings = self.checked_settings()
         with self.changing():
+            if self._unset():
+                with team.together():
+                    first = list(islice(examples, choosing.IMAGES))
+                self._choose(
+                    lambda: [(one.raster, one.marks) for one in first if one.marks],
+                    team,
+                    any_worker=True,
+                )
+                examples = chain(first, examples)
             rule = Updating if settings.revisit else Rule
             report, _ = self._step(examples, rule, method, team, {}, backfills=settings.backfills)
         if is_new and not self.intake.bands:
@@ -313,6 +252,7 @@ class Segmenter(Learner):
             "preprocessing": asdict(self.preprocessing),
             "intake": asdict(self.intake),
             "encoder_fingerprint": self.checked_fingerprint(),
+            "unset": sorted(self._unset()),
         }
         record.Record(self.encoder, self.head, self.history, settings).save(path)
 
@@ -332,43 +272,13 @@ class Segmenter(Learner):
             model.set_classes(ClassTable.of(saved["class_names"], saved["colours"]))
             model.preprocessing = Preprocessing(**saved["preprocessing"])
             model.intake, model.history = Intake(**saved["intake"]), history
+            model.leave_to_first_step(saved["unset"])
             history.seal(head)
             if len(head.counts):
                 # Our own encoder is built from the file alone, which has checked its weights.
                 model._learned_with = None if template is None else saved["encoder_fingerprint"]
                 model._learned_with = model.checked_fingerprint()
         return model
-
-    def set_classes(self, classes: ClassTable) -> None:
-        """Their ids become their places in the table."""
-        self.class_names, self.colours = classes.names, classes.colours
-        self._names_in_history = classes.names
-
-    def checked_classes(self) -> ClassTable:
-        """As callers have left `class_names` and `colours`. The history follows any renaming."""
-        classes, learned = ClassTable.of(self.class_names, self.colours), len(self.head.counts)
-        if len(classes) < learned:
-            named = f"there are {len(classes)} class names"
-            raise ValueError(f"the head has {learned} classes, but {named}")
-        pairs = zip(self._names_in_history, classes.names, strict=False)
-        self.history.follow({old: new for old, new in pairs if old != new})
-        self.set_classes(classes)
-        return classes
-
-    def checked_settings(self) -> ModelSettings:
-        """Checks the attributes, which callers may have changed."""
-        self.checked_classes()
-        self.history.check(self.head)
-        return self._settings()
-
-    def checked_fingerprint(self) -> str:
-        found = fingerprint(self.encoder)
-        if self._learned_with not in (None, found):
-            raise ValueError(
-                "the encoder has changed since the head learned with it, so what it has learned "
-                "no longer fits the features; restore the encoder, or start a new model"
-            )
-        return found
 
     @contextmanager
     def changing(self) -> Iterator[Standing]:
@@ -420,6 +330,7 @@ class Segmenter(Learner):
         if has_gaps and (tally.images or tally.removed):
             notices.of_gaps(tally)
         self._learned_with = learned_with if step.report.classes else None
+        self._left = {} if step.report.classes else self._left
         return step.report, tally
 
     def _guesser(self) -> Guesser | None:
@@ -430,13 +341,6 @@ class Segmenter(Learner):
             return lambda rows: guesses(self.head(rows, balanced=False), self.tau)
         scorer = cache(self.scorer)  # on first use, since it costs a solve
         return lambda rows: guesses(scorer().head.for_guessing(rows), None)
-
-    def _settings(self) -> ModelSettings:
-        return ModelSettings(**{own.name: getattr(self, own.name) for own in fields(ModelSettings)})
-
-    def _load_from_state_dict(self, *arguments: Any, **keywords: Any) -> None:
-        self._learned_with = None  # the encoder and the head are replaced together
-        super()._load_from_state_dict(*arguments, **keywords)
 
 
 def _now() -> str:

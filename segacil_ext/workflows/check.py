@@ -1,37 +1,24 @@
-"""What `check` adds to a folder's survey: advice, and a sheet of examples."""
+"""What `check` adds to a folder's survey: a sheet of examples."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from segacil_ext.encoders.dinov2 import PREPROCESSING
 from segacil_ext.errors import about
-from segacil_ext.features.advice import GridFit
 from segacil_ext.labels.classes import BACKGROUND, VOID
 from segacil_ext.labels.dataset import Sample
-from segacil_ext.labels.marks import Marks
 from segacil_ext.labels.palette import extend_colours, palette
 from segacil_ext.labels.survey import Survey
 from segacil_ext.outputs.folder import output_file
 from segacil_ext.outputs.fonts import legible
 from segacil_ext.outputs.overlays import draw_overlay
 from segacil_ext.outputs.writer import save_picture
-from segacil_ext.progress import Progress
 from segacil_ext.raster.intake import Intake
 from segacil_ext.settings import ImageSettings
 
 _IMAGES, _COLUMNS = 8, 4  # of each split
 _SIDE, _GAP, _CAPTION = 400, 12, 14  # pixels
-
-
-def advise(survey: Survey, progress: Progress) -> list[UserWarning]:
-    """What `learn` would say of the masks, with its default encoder and features."""
-    fit, stride = GridFit(), PREPROCESSING.multiple
-    for _, labels in progress.read(Sample.stored, survey.readings, "Checking the masks' detail"):
-        seen = PREPROCESSING.size(*labels.shape)
-        fit.add(Marks.of_bytes(labels), (seen[0] // stride, seen[1] // stride), seen)
-    return fit.advice(survey.dataset.classes.names)
 
 
 def check_place(path: Path) -> None:

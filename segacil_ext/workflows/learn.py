@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -18,12 +19,14 @@ from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter, combining, load_encoder
 from segacil_ext.segmenter.building import encoder_for, new_model
 from segacil_ext.settings import (
+    CHOSEN,
     ENCODER_DEFAULTS,
     HEAD_DEFAULTS,
     LEARN_ENCODER,
     HeadSettings,
     LearnSettings,
     ModelSettings,
+    describe_scales,
 )
 from segacil_ext.team import Team
 from segacil_ext.workflows import model_file
@@ -104,18 +107,19 @@ def _check_outputs(path: Path, step_out: Path | None) -> None:
 def first_model(settings: LearnSettings, device: torch.device, team: Team) -> Segmenter:
     encoder = encoder_for(settings.encoder or LEARN_ENCODER, settings.encoder_precision, device)
     encoder.precision = team.share(encoder.precision)[0]
-    usual = ENCODER_DEFAULTS.get(encoder.name, {}).get("features", ModelSettings.features)
-    features = settings.features or usual
-    of_head = HeadSettings(**{**HEAD_DEFAULTS[features], **settings.head})
+    given = {k: v for k, v in ENCODER_DEFAULTS.get(encoder.name, {}).items() if k in CHOSEN}
+    given |= settings.of_rows()
     own = ModelSettings(
         revisit=settings.revisit,
         ledger=settings.ledger is not False,
         backfill=settings.backfill is not False,
-        features=features,
-        scale=settings.scale,
+        **given,
     )
+    of_head = HeadSettings(**{**HEAD_DEFAULTS[own.kind_of_row], **settings.head})
     bounds = settings.max_pixels, settings.min_pixels
-    return new_model(encoder, own, of_head, AnalyticHead.kind, [], *bounds)
+    model = new_model(encoder, own, of_head, AnalyticHead.kind, [], *bounds)
+    model.leave_to_first_step(CHOSEN - {*given, *settings.head, *["min_pixels"] * any(bounds)})
+    return model
 
 
 def _apply(settings: LearnSettings, model: Segmenter, path: Path) -> None:
@@ -124,8 +128,12 @@ def _apply(settings: LearnSettings, model: Segmenter, path: Path) -> None:
     encoder = model.encoder
     assert isinstance(encoder, Encoder)  # a command can load no other
     precision = None if settings.encoder_precision == "auto" else settings.encoder_precision
-    shape = ("features", "scale", "max_pixels", "min_pixels")
+    shape = ("features", "scale", "emphasis", "max_pixels", "min_pixels")
     fixed = {name: getattr(settings, name) for name in shape}
+    if settings.scale is not None:
+        scales: Any = settings.scale
+        asked = ModelSettings(features=model.features, scale=scales)
+        fixed["scale"] = describe_scales(asked.scale, asked.zooms)
     fixed |= {**settings.head, "encoder_precision": precision}
     model.head.adjust(balance=fixed.pop("balance", None), gamma=fixed.pop("gamma", None))
     own = {
@@ -133,6 +141,7 @@ def _apply(settings: LearnSettings, model: Segmenter, path: Path) -> None:
         **asdict(model.preprocessing),
         **asdict(model.checked_settings()),
         "encoder_precision": encoder.precision,
+        "scale": describe_scales(model.scale, model.zooms),
     }
     for name, value in fixed.items():
         if value not in (None, own.get(name)):

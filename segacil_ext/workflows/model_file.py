@@ -24,7 +24,13 @@ def open_to_predict(
     range: tuple[float, float] | None = None,
 ) -> Segmenter:
     device = choose_device(device_name)
-    model = Segmenter.open(path, to_predict=True)
+    return adjusted(Segmenter.open(path, to_predict=True), balance, scale, range).to(device)
+
+
+def adjusted(
+    model: Segmenter, balance: float | None, scale: float | None, range: tuple[float, float] | None
+) -> Segmenter:
+    """For one command. None is as the model has it."""
     check_limit(model.class_names)
     model.head.adjust(balance=balance)
     if scale is not None:
@@ -32,7 +38,7 @@ def open_to_predict(
     if range is not None:
         checked = ImageSettings(range=range).range or range
         model.intake = replace(model.intake, ranges=[checked] * (model.intake.bands or 3))
-    return model.to(device)
+    return model
 
 
 def save_solved(model: Segmenter, path: Path, progress: Progress) -> None:

@@ -15,6 +15,8 @@ from tests.support import relative_error, threads
 on_every_set = pytest.mark.usefixtures("kernels")
 CPU = torch.device("cpu")
 
+WHOLE = ops.Gains(254, 254, 57)
+
 
 def operands(size=(30, 40), stride=14, first=0, features=9, filters=26, width=70, classes=3):
     pixels = [slice(first, first + side) for side in size]
@@ -34,13 +36,14 @@ def operands(size=(30, 40), stride=14, first=0, features=9, filters=26, width=70
 def test_the_filters_have_the_same_bytes_everywhere(size, contrast):
     channels = (torch.rand(2, *(side + 2 * REACH for side in size)) - 0.5) * contrast
     channels[0] = channels[0].sign() * 0.5 * contrast
-    assert torch.equal(ops.filter_bank(channels), reference.filter_bank(channels))
+    for gains in (WHOLE, ops.Gains(200, 51, 9)):
+        assert ops.filter_bank(channels, gains).equal(reference.filter_bank(channels, gains))
 
 
 def test_the_levels_are_gaussians_and_a_ridge_has_one_curvature():
     line = torch.full((1, 41 + 2 * REACH, 41 + 2 * REACH), -0.5)
     line[..., REACH + 18 : REACH + 23] = 0.5
-    filters = ops.filter_bank(line).int()
+    filters = ops.filter_bank(line, WHOLE).int()
     for scale, sigma in enumerate([1, 2.2, 4.6, 9.2, 18.5]):
         level, _, gradient, larger, smaller = filters[1 + 5 * scale :][:5, 20]
         blurred = gaussian_filter(line[0].numpy(), sigma)[REACH, REACH:-REACH]
@@ -103,6 +106,6 @@ def test_pixels_beyond_the_cells_never_reach_a_kernel():
     with pytest.raises(ValueError, match="must lie among the cells"):
         ops.score(cells[:1], *rest)
     with pytest.raises(ValueError, match="margin"):
-        ops.filter_bank(torch.zeros(1, 2 * REACH, 500))
+        ops.filter_bank(torch.zeros(1, 2 * REACH, 500), WHOLE)
     with pytest.raises(ValueError, match="picture"):
         ops.smooth(torch.zeros(2, 9, 9), torch.zeros(3, 9, 8))

@@ -6,16 +6,16 @@ from torch.nn.functional import pad
 
 from segacil_ext.ops import cpu
 from segacil_ext.ops.pixels.axis import Axis
-from segacil_ext.ops.pixels.reference import FILTERS, REACH, guide_of
+from segacil_ext.ops.pixels.reference import FILTERS, REACH, Gains, guide_of
 
 _TILE_ROWS = 8
 
 
-def filter_bank(channels: Tensor) -> Tensor:
+def filter_bank(channels: Tensor, gains: Gains) -> Tensor:
     size = [side - 2 * REACH for side in channels.shape[1:]]
     filters = channels.new_empty(len(channels), FILTERS, *size, dtype=torch.int8)
     for channel, own in zip(channels, filters, strict=True):
-        cpu.module.filter_bank(cpu.machine(), channel.data_ptr(), *size, own.data_ptr())
+        cpu.module.filter_bank(cpu.machine(), channel.data_ptr(), *size, *gains, own.data_ptr())
     return filters.flatten(0, 1)
 
 

@@ -8,12 +8,12 @@ from segacil_ext.ops.pixels import cpu, reference
 from segacil_ext.ops.pixels.axis import Axis
 
 
-def filter_bank(channels: Tensor) -> Tensor:
+def filter_bank(channels: Tensor, gains: reference.Gains) -> Tensor:
     """`reference.filter_bank`, to the bit."""
     dense("channels", channels, torch.float32, (None, None, None), channels)
     if min(channels.shape[1:]) <= 2 * reference.REACH:
         raise ValueError(f"the channels must have a margin of {reference.REACH} pixels")
-    return cpu.filter_bank(channels) if channels.is_cpu else reference.filter_bank(channels)
+    return (cpu.filter_bank if channels.is_cpu else reference.filter_bank)(channels, gains)
 
 
 def score(

@@ -1,18 +1,19 @@
 """The operators of pixel rows in plain torch. csrc/cpu/patches.h draws a row."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from segacil_ext.ops.pixels.axis import Axis
-from segacil_ext.ops.reference import TOP, ramp
+from segacil_ext.ops.reference import ramp
 
 SCALES = 5
 FILTERS = 1 + 5 * SCALES  # of each channel
 REACH = 78  # pixels: 2 (1 + 2 + 4 + 8 + 16) for the blurs, and 16 for the last one's differences
 
-_LARGEST_CHANGE = 57  # as a byte
-_HALF_CHANGE = 0.02  # the change that gets half of that
+_HALF_CHANGE = 0.02  # the change that gets half of a large one's byte
 
 _SMOOTHING_STEPS = 2, 4, 8
 _TAPS = {-2: 1, -1: 4, 1: 4, 2: 1}  # beside the pixel's own 6
@@ -20,20 +21,31 @@ _COLOUR_SPREAD = 0.02  # the distance in RGB, each from 0 to 1, that halves a pi
 SMOOTHING_REACH = 2 * sum(_SMOOTHING_STEPS) + 2
 
 
-def filter_bank(channels: Tensor) -> Tensor:
+class Gains(NamedTuple):
+    """The bytes of a pixel's own level of 1, of a blurred level of 1, and of a large change."""
+
+    own: int
+    blurred: int
+    change: int
+
+
+def filter_bank(channels: Tensor, gains: Gains) -> Tensor:
     """From float32 (K, H + 2 REACH, W + 2 REACH) within ±0.5, to int8 (K FILTERS, H, W).
 
     A channel gives its own level and then, for each of five blurs (σ = 1, 2.2, 4.6, 9.2 and 18.5):
     the level, what the blur took from it, the gradient's length and the Hessian's two eigenvalues.
     """
-    filters = [_level_byte(_inside(channels, REACH))]
+    filters = [_level_byte(_inside(channels, REACH), gains.own)]
     finer, margin = channels, REACH
     for step in (2**scale for scale in range(SCALES)):
         level = blurred(finer, step)
         before, margin = _inside(finer, margin), margin - 2 * step
         at = _inside(level, margin)
         changes = before - at, *_derivatives(_inside(level, margin - step), step)
-        filters += [_level_byte(at), *map(_change_byte, changes)]
+        filters += [
+            _level_byte(at, gains.blurred),
+            *(_change_byte(c, gains.change) for c in changes),
+        ]
         finer = level
     return torch.cat([one[k : k + 1] for k in range(len(channels)) for one in filters])
 
@@ -109,9 +121,9 @@ def _length(a: Tensor, b: Tensor) -> Tensor:
     return (a * a + b * b).double().sqrt().float()  # a library's float32 root may be a bit off
 
 
-def _level_byte(level: Tensor) -> Tensor:
-    return (level * (2 * TOP)).round().to(torch.int8)
+def _level_byte(level: Tensor, gain: int) -> Tensor:
+    return (level * gain).round().to(torch.int8)
 
 
-def _change_byte(change: Tensor) -> Tensor:
-    return (_LARGEST_CHANGE * change / (_HALF_CHANGE + change.abs())).round().to(torch.int8)
+def _change_byte(change: Tensor, gain: int) -> Tensor:
+    return (gain * change / (_HALF_CHANGE + change.abs())).round().to(torch.int8)

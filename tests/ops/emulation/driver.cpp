@@ -132,7 +132,7 @@ void serve_pixels(const Machine& machine, const Call& call) {
       call.numbers;
   if (call.what == kFilterBank) {
     const Array channel, out;
-    filter_bank(machine, channel, height, breadth, out);
+    filter_bank(machine, channel, height, breadth, {cells_down, cells_across, size}, out);
     return out.send();
   }
   if (call.what == kSmooth) {

@@ -1,0 +1,239 @@
+"""`Parts`: a model's encoder, head, classes and settings, and how its first step settles them."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+from torch import nn
+
+from segacil_ext.encoders.base import Encoder
+from segacil_ext.encoders.cache import FeatureCache
+from segacil_ext.encoders.identity import fingerprint
+from segacil_ext.encoders.preprocessing import Preprocessing
+from segacil_ext.encoders.sources import from_name
+from segacil_ext.errors import about
+from segacil_ext.features import Recipe, recipe_type, zooms_for
+from segacil_ext.features.emphasis import emphasis_for
+from segacil_ext.features.whole import WholeCells
+from segacil_ext.fit import Learner
+from segacil_ext.head.analytic import AnalyticHead
+from segacil_ext.head.base import Head
+from segacil_ext.labels.classes import Colour
+from segacil_ext.labels.folder import Folder
+from segacil_ext.labels.table import ClassTable
+from segacil_ext.learning.history import History
+from segacil_ext.raster.intake import Intake
+from segacil_ext.segmenter import choosing
+from segacil_ext.settings import (
+    CHOSEN,
+    ENCODER_DEFAULTS,
+    HEAD_DEFAULTS,
+    NO_ENCODER,
+    OF_THE_HEAD,
+    HeadSettings,
+    ImageSettings,
+    ModelSettings,
+    Scale,
+    checked_min_pixels,
+)
+from segacil_ext.team import Team
+
+
+class Parts(Learner):
+    """`Segmenter` documents the arguments, and adds what a model does."""
+
+    class_names: list[str]
+    colours: list[Colour]
+
+    def __init__(
+        self,
+        encoder: nn.Module | None,
+        head: Head | None = None,
+        class_names: Iterable[str] = ("background",),
+        *,
+        pseudo_labels: bool = ModelSettings.pseudo_labels,
+        tau: float | None = ModelSettings.tau,
+        calibrate: bool = ModelSettings.calibrate,
+        refine: bool = ModelSettings.refine,
+        revisit: bool | None = ModelSettings.revisit,
+        max_pixels: int | None = None,
+        ledger: bool = ModelSettings.ledger,
+        features: str | None = None,
+        scale: Scale | None = None,
+        propagate: bool | None = None,
+        min_pixels: int | None = None,
+        backfill: bool = ModelSettings.backfill,
+        emphasis: str | None = None,
+        polish: bool = ModelSettings.polish,
+        zooms: Sequence[float] | None = None,
+    ) -> None:
+        super().__init__()
+        self.pseudo_labels, self.tau, self.backfill, self.polish = (
+            pseudo_labels,
+            tau,
+            backfill,
+            polish,
+        )
+        self.calibrate, self.refine, self.revisit, self.ledger = calibrate, refine, revisit, ledger
+        encoder = from_name(NO_ENCODER) if encoder is None else encoder
+        if not isinstance(encoder, nn.Module):
+            raise TypeError(f"the encoder must be an nn.Module, not {type(encoder).__name__}")
+        if not isinstance(head, Head | None):
+            raise TypeError(f"the head must be an AnalyticHead, not {type(head).__name__}")
+        self.encoder = encoder
+        given: dict[str, Any] = {
+            "features": features,
+            "scale": scale,
+            "propagate": propagate,
+            "emphasis": emphasis,
+        }
+        given = {name: value for name, value in given.items() if value is not None}
+        if isinstance(encoder, Encoder):
+            given = {
+                k: v for k, v in ENCODER_DEFAULTS.get(encoder.name, {}).items() if k in CHOSEN
+            } | given
+        rows = self._set_rows(ModelSettings(**given, zooms=None if zooms is None else tuple(zooms)))
+        if max_pixels is not None and self.scale is not None:
+            message = "an image that is worked on in tiles has no limit on its pixels; scale it"
+            raise about(ValueError(message), "max_pixels", "scale")
+        own = encoder.preprocessing if isinstance(encoder, Encoder) else Preprocessing()
+        self.preprocessing = own.within(max_pixels, checked_min_pixels(min_pixels, self.scale))
+        self.cache: FeatureCache | None = None
+        self.intake = Intake()  # until `learn` has seen the first images
+        unset = CHOSEN - given.keys() - ({"min_pixels"} if min_pixels or max_pixels else set())
+        if head is None:
+            head = AnalyticHead(self.recipe.row_size(), **HEAD_DEFAULTS[rows.kind_of_row])
+        else:
+            unset = frozenset()
+        self.recipe.check_head(head.in_features)
+        self.head: Head = head
+        self.set_classes(ClassTable.of(class_names))
+        self.history = History()
+        self._learned_with: str | None = None  # the encoder's fingerprint
+        self.checked_settings()
+        self.leave_to_first_step(unset)
+
+    @property
+    def features(self) -> str:
+        return self._features
+
+    @property
+    def recipe(self) -> Recipe:
+        settings = self._settings()
+        own = self.encoder, self.preprocessing, settings.scale, self.intake, self.cache
+        return recipe_type(settings)(*own, zooms_for(settings, self.encoder), settings.emphasis)
+
+    def suit(self, folder: Folder, asked: ImageSettings) -> None:
+        """Settles its rows and how images are read, as far as these are still open."""
+        survey, intake, is_new = folder.survey(), self.intake, not len(self.head.counts)
+        if self._unset() - OF_THE_HEAD - {"emphasis"}:
+            trial = intake.extended(survey.levels(), asked, all_bands=True)
+            if reason := self._choose(
+                lambda: choosing.read(survey, survey.readings, trial), folder.team
+            ):
+                folder.progress.note(reason)
+        if is_new or intake.bands:
+            intake = intake.extended(survey.levels(), asked, all_bands=self.recipe.reads_all_bands)
+            intake.require_room(survey.levels())
+        intake.refuse_other(asked)
+        if intake.ranges != self.intake.ranges:
+            folder.progress.note(intake.describe())
+        self.adopt(intake)
+
+    def adopt(self, intake: Intake) -> None:
+        """A head that has yet to learn is made again, if extra bands lengthen the rows."""
+        is_longer, self.intake = intake.extras != self.intake.extras, intake
+        if "emphasis" in (unset := self._unset()) and self.features == "pixels":
+            self.emphasis = emphasis_for(intake)
+        if is_longer or unset:
+            self._fit_head(unset)
+
+    def leave_to_first_step(self, names: Collection[str]) -> None:
+        self._left = {name: value for name, value in self._choosable().items() if name in names}
+
+    def set_classes(self, classes: ClassTable) -> None:
+        """Their ids become their places in the table."""
+        self.class_names, self.colours = classes.names, classes.colours
+        self._names_in_history = classes.names
+
+    def checked_classes(self) -> ClassTable:
+        """As callers have left `class_names` and `colours`. The history follows any renaming."""
+        classes, learned = ClassTable.of(self.class_names, self.colours), len(self.head.counts)
+        if len(classes) < learned:
+            named = f"there are {len(classes)} class names"
+            raise ValueError(f"the head has {learned} classes, but {named}")
+        pairs = zip(self._names_in_history, classes.names, strict=False)
+        self.history.follow({old: new for old, new in pairs if old != new})
+        self.set_classes(classes)
+        return classes
+
+    def checked_settings(self) -> ModelSettings:
+        """Checks the attributes, which callers may have changed."""
+        self.checked_classes()
+        self.history.check(self.head)
+        return self._settings()
+
+    def checked_fingerprint(self) -> str:
+        found = fingerprint(self.encoder)
+        if self._learned_with not in (None, found):
+            raise ValueError(
+                "the encoder has changed since the head learned with it, so what it has learned "
+                "no longer fits the features; restore the encoder, or start a new model"
+            )
+        return found
+
+    def _choosable(self) -> dict[str, Any]:
+        every = {**asdict(self._settings()), **asdict(self.preprocessing), **self.head.arguments()}
+        return {name: every.get(name) for name in CHOSEN}
+
+    def _unset(self) -> set[str]:
+        """Those that are left to the first step, and that no caller has set since."""
+        if len(self.head.counts) or not isinstance(self.head, AnalyticHead):
+            return set()
+        now = self._choosable()
+        return {name for name, value in self._left.items() if now[name] == value}
+
+    def _choose(
+        self, pairs: Callable[[], list[choosing.Pair]], team: Team, *, any_worker: bool = False
+    ) -> str:
+        """The first worker that has images chooses for all. Returns the reason."""
+        unset, recipe = (
+            self._unset(),
+            WholeCells(self.encoder, self.preprocessing, None, Intake(), None),
+        )
+        with team.together():
+            own = pairs() if team.leads or any_worker else []
+            made = choosing.choose(recipe, own, self._settings(), unset)
+        chosen, reason = next((one for one in team.share(made) if one.settings), made)
+        self.preprocessing = self.preprocessing.within(None, chosen.pop("min_pixels", None))
+        self._set_rows(replace(self._settings(), **chosen))
+        self._fit_head(unset & (OF_THE_HEAD | {"emphasis"}))
+        return reason
+
+    def _set_rows(self, settings: ModelSettings) -> ModelSettings:
+        self._features, self.scale, self.emphasis = (
+            settings.features,
+            settings.scale,
+            settings.emphasis,
+        )
+        self.zooms, self.propagate = zooms_for(settings, self.encoder), settings.propagate
+        return settings
+
+    def _fit_head(self, unset: Set[str]) -> None:
+        """To the rows, with their defaults for those of its settings that are `unset`."""
+        head, usual = (
+            self.head,
+            asdict(HeadSettings()) | HEAD_DEFAULTS[self._settings().kind_of_row],
+        )
+        arguments = head.arguments() | {name: usual[name] for name in OF_THE_HEAD & unset}
+        arguments["in_features"] = self.recipe.row_size()
+        if arguments != head.arguments():
+            self.head = type(head)(**arguments).to(head.device)
+        self.leave_to_first_step(unset)
+
+    def _settings(self) -> ModelSettings:
+        return ModelSettings(**{own.name: getattr(self, own.name) for own in fields(ModelSettings)})
+
+    def _load_from_state_dict(self, *arguments: Any, **keywords: Any) -> None:
+        self._learned_with = None  # the encoder and the head are replaced together
+        super()._load_from_state_dict(*arguments, **keywords)
