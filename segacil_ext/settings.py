@@ -125,7 +125,7 @@ class ModelSettings:
         finest."""
         given: Any = self.scale
         if given is None:
-            usual = () if self.features == "pixels" else (1.0,)
+            usual = () if self.is_of_pixels else (1.0,)
             return FEATURES[self.features], usual if self.zooms is None else tuple(self.zooms)
         is_list = isinstance(given, list | tuple)
         scales = sorted(
@@ -140,13 +140,17 @@ class ModelSettings:
             )
         if not is_list and self.zooms is not None:
             return scales[0], tuple(self.zooms)
-        scale = min(max(1.0, scales[0]), scales[-1]) if self.features == "pixels" else scales[-1]
+        scale = min(max(1.0, scales[0]), scales[-1]) if self.is_of_pixels else scales[-1]
         return scale, tuple(own / scale for own in scales)
+
+    @property
+    def is_of_pixels(self) -> bool:
+        return FEATURES[self.features] is not None
 
     @property
     def kind_of_row(self) -> str:
         """A key of `HEAD_DEFAULTS`."""
-        return self.emphasis if self.features == "pixels" else self.features
+        return self.emphasis if self.is_of_pixels else self.features
 
     @property
     def guesses(self) -> bool:
@@ -279,7 +283,7 @@ class RunSettings:
     training: TrainingSettings = field(default_factory=TrainingSettings)
     masks: MaskSettings = field(default_factory=MaskSettings)
     images: ImageSettings = field(default_factory=ImageSettings)
-    unset: frozenset[str] = frozenset()  # which no flag and no recipe has given
+    unset: frozenset[str] = field(default=frozenset(), compare=False)  # by any flag or recipe
 
     def __post_init__(self) -> None:
         choice("future_classes", self.future_classes, FUTURE_CLASSES)

@@ -123,9 +123,9 @@ PYBIND11_MODULE(_cpu, module) {
 
   module.def(
       "filter_bank",
-      [](const Machine& machine, Address channel, Index height, Index width, Index own,
-         Index blurred, Index change, Address out) {
-        filter_bank(machine, at<float>(channel), height, width, {own, blurred, change},
+      [](const Machine& machine, Address channel, Index height, Index width, Address gains,
+         Address out) {
+        filter_bank(machine, at<float>(channel), height, width, at<FilterGains>(gains),
                     at<std::int8_t>(out));
       },
       without_gil);

@@ -24,9 +24,9 @@ constexpr int kFiltersPerScale = 5;  // the level, and four changes
 constexpr Index kFilters = 1 + kScales * kFiltersPerScale;  // of one channel
 constexpr Index kFilterReach = 78;                          // 2 (1 + 2 + 4 + 8 + 16) + 16
 
-// The byte of a pixel's own level of 1, that of a blurred level of 1, and that of a large change.
+// The bytes of a level of 1 and of a large change, at one scale.
 struct FilterGains {
-  Index own, blurred, change;
+  std::int32_t level, change;
 };
 
 // One line of one scale's filters.

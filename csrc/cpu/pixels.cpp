@@ -179,14 +179,14 @@ void score_patches(const Machine& machine, const Pixels& pixels, const Projectio
 }  // namespace
 
 void filter_bank(const Machine& machine, const float* channel, Index height, Index width,
-                 const FilterGains& gains, std::int8_t* out) {
+                 const FilterGains* gains, std::int8_t* out) {
   const Kernels& kernels = machine.kernels;
   const Index lines = height + 2 * kFilterReach, pitch = width + 2 * kFilterReach;
   const Index plane = height * width, corner = kFilterReach * (pitch + 1);
   const Buffer<float> levels(2 * lines * pitch);
   const PerThread<float> scratch(pitch, machine.threads);
   for_lines(0, height, machine, [&](Index y, int) {
-    kernels.levels(channel + corner + y * pitch, width, gains.own, out + y * width);
+    kernels.levels(channel + corner + y * pitch, width, gains[0].level, out + y * width);
   });
 
   const float* finer = channel;
@@ -202,8 +202,8 @@ void filter_bank(const Machine& machine, const float* channel, Index height, Ind
     std::int8_t* planes = out + (1 + scale * kFiltersPerScale) * plane;
     for_lines(0, height, machine, [&](Index y, int) {
       const Index at = corner + y * pitch;
-      kernels.filter(
-          {gains, finer + at, level + at, step * pitch, step, width, planes + y * width, plane});
+      kernels.filter({gains[1 + scale], finer + at, level + at, step * pitch, step, width,
+                      planes + y * width, plane});
     });
     finer = level, margin = inner;
   }

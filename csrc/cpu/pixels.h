@@ -8,8 +8,9 @@
 namespace segacil::cpu {
 
 // out[kFilters][height][width], from one channel that has kFilterReach more pixels on each side.
+// `gains` has one for the channel itself, and then one for each scale.
 void filter_bank(const Machine& machine, const float* channel, Index height, Index width,
-                 const FilterGains& gains, std::int8_t* out);
+                 const FilterGains* gains, std::int8_t* out);
 
 // Where the pixels along one side lie: `share` of the way from the cell `before` to the next.
 struct Side {

@@ -48,7 +48,7 @@ void filter_line(const FilterTask& shared) {
     const float xy = ((below[across] - below[-across]) - (above[across] - above[-across])) * 0.25f;
     const float mean = (xx + yy) * 0.5f, skew = (xx - yy) * 0.5f;
     const float spread = __builtin_sqrtf(skew * skew + xy * xy);
-    out[i] = level_byte(*at, gains.blurred);
+    out[i] = level_byte(*at, gains.level);
     out[i + plane] = change_byte(finer[i] - *at, gain);
     out[i + 2 * plane] = change_byte(__builtin_sqrtf(x * x + y * y), gain);
     out[i + 3 * plane] = change_byte(mean + spread, gain);

@@ -128,7 +128,13 @@ def subtract(
 def _phrase(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name} {_phrase(part)}" for name, part in value.items())
-    return " ".join(value) if isinstance(value, list) else "none" if value is None else str(value)
+    return (
+        " ".join(map(str, value))
+        if isinstance(value, list)
+        else "none"
+        if value is None
+        else str(value)
+    )
 
 
 def _step_row(number: int, step: dict[str, Any]) -> tuple[str, ...]:

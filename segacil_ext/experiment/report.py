@@ -120,7 +120,7 @@ def _labels(configs: list[Json]) -> list[str]:
             * _differ(c["data"] for c in configs)
             * _differ(c.get("data_sha256") for c in configs)
         )
-        words += [_said(name, config[name]) for name in telling if config.get(name) is not None]
+        words += [_said(n, config[n]) for n in telling if config.get(n) not in (None, [1.0])]
         labels.append(", ".join(words))
     return [
         f"{label} ({labels[: place + 1].count(label)})" if labels.count(label) > 1 else label
@@ -132,4 +132,6 @@ def _said(name: str, value: Any) -> str:
     words = name.replace("_", " ")
     if isinstance(value, bool):
         return words if value else f"no {words}"
+    if isinstance(value, list):
+        value = " ".join(map(str, value))
     return f"{words} {value:g}" if isinstance(value, float) else f"{words} {value}"

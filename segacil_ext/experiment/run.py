@@ -25,9 +25,8 @@ from segacil_ext.experiment.scoring import UNSCORED, score_step
 from segacil_ext.experiment.splits import domain_of, open_splits
 from segacil_ext.experiment.training import Trainer
 from segacil_ext.experiment.transforms import centre_square
-from segacil_ext.features import recipe_type
+from segacil_ext.features import choosing, recipe_type
 from segacil_ext.features.emphasis import emphasis_for
-from segacil_ext.features.whole import WholeCells
 from segacil_ext.fit import fit_step
 from segacil_ext.labels.dataset import Sample
 from segacil_ext.labels.folder import own_part
@@ -36,7 +35,7 @@ from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.raster import Raster
 from segacil_ext.scoring.stages import require_propagation
 from segacil_ext.scoring.upsampling import Piece
-from segacil_ext.segmenter import Segmenter, choosing, load_encoder
+from segacil_ext.segmenter import Segmenter, load_encoder
 from segacil_ext.segmenter.building import encoder_for, new_head, new_model
 from segacil_ext.segmenter.record import HEADS
 from segacil_ext.settings import OF_THE_HEAD, Resources, RunSettings, choice
@@ -128,15 +127,17 @@ class Run:
             return {name: begun[name] for name in names if name in begun}
         intake = Intake().extended(self._train.levels(), settings.images, all_bands=True)
         chosen = {"emphasis": emphasis_for(intake)} if "emphasis" in unset else {}
-        if encoder is None:  # one that the run trains is the paper's, with the paper's rows
+        if encoder is None or isinstance(encoder, DeepLab):  # the paper's, with the paper's rows
             return chosen
-        unset -= {"min_pixels"} if settings.image_size or not self.head_type.has_sums else set()
-        recipe = WholeCells(encoder.to(self._device), encoder.preprocessing, None, Intake(), None)
-        encoder.precision = self._precision
+        if settings.image_size or not self.head_type.has_sums:  # those see cells as they come
+            unset -= {"min_pixels"}
+        encoder.to(self._device).precision = self._precision
         pairs = choosing.read(
             self._train, self._samples(self._steps[0]) if team.leads else [], intake
         )
-        made, reason = team.share(choosing.choose(recipe, pairs, model, unset))[0]
+        made, reason = team.share(
+            choosing.choose(encoder, encoder.preprocessing, pairs, model, unset)
+        )[0]
         if reason:
             self._progress.note(reason)
         return chosen | made

@@ -24,13 +24,9 @@ class GridFit:
 
     # The pixels with each pair of labels: in the mask, and redrawn.
     pairs: Counter[tuple[int, int]] = field(default_factory=Counter)
-    shrunk: list[tuple[Size, Size]] = field(default_factory=list)
 
-    def add(self, marks: Marks, grid: Size, seen: Size | None = None) -> None:
-        """`seen` is the size that the image was brought to, unless the user chose it."""
+    def add(self, marks: Marks, grid: Size) -> None:
         size = marks.size
-        if seen and 4 * math.prod(seen) < math.prod(size):
-            self.shrunk.append((size, seen))
         points = np.arange(_POINTS) + 0.5
         spread = points / _POINTS, points * _GOLDEN % 1  # evenly, and in step with no grid
         pixels = [(part * side).astype(int) for part, side in zip(spread, size, strict=True)]
@@ -45,7 +41,7 @@ class GridFit:
             self.pairs[first + IGNORED, second + IGNORED] += int(counts[pair]) * math.prod(size)
 
     def __add__(self, other: "GridFit") -> "GridFit":
-        return GridFit(self.pairs + other.pairs, self.shrunk + other.shrunk)
+        return GridFit(self.pairs + other.pairs)
 
     def mean_iou(self) -> float:
         return fmean(ious.values()) if (ious := self._ious()) else 1
@@ -69,14 +65,6 @@ class GridFit:
                 "features can draw them"
             )
             found.append(about(UserWarning(message), "pixels"))
-        if self.shrunk:
-            size, seen = max(self.shrunk, key=lambda pair: math.prod(pair[0]))
-            message = (
-                f"cells shrink {len(self.shrunk)} of the images to less than half their size, the "
-                f"largest from {size[1]} × {size[0]} to {seen[1]} × {seen[0]}; pixel features, or "
-                "cells at a scale that you set, work in tiles"
-            )
-            found.append(about(UserWarning(message), "pixels", "scale"))
         return found
 
     def _ious(self) -> dict[int, float]:

@@ -17,12 +17,14 @@ class Emphasis(NamedTuple):
     stages: tuple[str, ...]
 
 
+_FINE = [(152, 0), (152, 68), (152, 68), (102, 57), (51, 28), (25, 17)]
+
 EMPHASES = {
-    # Brightness counts for half, since it changes with the light.
-    "shapes": Emphasis(Gains(127, 127, 57), 1, 0.7, (0.5, 2.0), 0.15, ("blending",)),
+    # The encoder knows a pixel's surroundings better than wide filters do, and in any light.
+    "shapes": Emphasis(_FINE, 1, 0.5, (0.5, 2.0), 0.15, ("blending",)),
     # A pixel's own bands tell what it is. Smoothing would wipe out a river that is one pixel wide.
-    "bands": Emphasis(Gains(254, 51, 9), 0.25, 0.25, (0.5, 2.0), 0, ()),
-    "even": Emphasis(Gains(254, 254, 57), 1, 0.3, (1.0,), 0.1, ("smoothing",)),
+    "bands": Emphasis([(254, 0), *[(51, 9)] * 5], 0.25, 0.25, (0.5, 2.0), 0, ()),
+    "even": Emphasis([(254, 57)] * 6, 1, 0.3, (1.0,), 0.1, ("smoothing",)),
 }
 
 

@@ -100,4 +100,4 @@ class _WholeView(View):
         return [own * times / side for own, side in zip(self.grid, self.raster.size, strict=True)]
 
     def judge(self, marks: Marks, fit: GridFit) -> None:
-        fit.add(marks, self.grid, (self._seen.shape[1], self._seen.shape[2]))
+        fit.add(marks, self.grid)

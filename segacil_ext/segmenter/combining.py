@@ -122,7 +122,7 @@ def _identity(model: Segmenter) -> dict[str, Any]:
         "features": model.features,
         "encoder": model.checked_fingerprint(),
         "scale": describe_scales(model.scale, model.zooms),
-        "emphasis": model.features == "pixels" and model.emphasis,
+        "emphasis": model.checked_settings().kind_of_row,
         "min_pixels": model.preprocessing.min_pixels,
         "channels": (model.intake.channels, model.intake.extras),
         "preprocessing": (asdict(model.preprocessing), colours),

@@ -15,7 +15,7 @@ from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.errors import about
-from segacil_ext.features import Recipe
+from segacil_ext.features import Recipe, choosing
 from segacil_ext.files.atomic import StrPath
 from segacil_ext.fit import Batches, FolderReport, Method, StepReport
 from segacil_ext.head.analytic import exact
@@ -43,7 +43,7 @@ from segacil_ext.raster.intake import Intake
 from segacil_ext.scoring.evaluation import Round, evaluate
 from segacil_ext.scoring.scorer import Scorer
 from segacil_ext.scoring.upsampling import Piece
-from segacil_ext.segmenter import choosing, record
+from segacil_ext.segmenter import record
 from segacil_ext.segmenter.holding_out import HoldOut
 from segacil_ext.segmenter.parts import Parts
 from segacil_ext.settings import (

@@ -12,9 +12,8 @@ from segacil_ext.encoders.identity import fingerprint
 from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.encoders.sources import from_name
 from segacil_ext.errors import about
-from segacil_ext.features import Recipe, recipe_type, zooms_for
+from segacil_ext.features import Recipe, choosing, recipe_type, zooms_for
 from segacil_ext.features.emphasis import emphasis_for
-from segacil_ext.features.whole import WholeCells
 from segacil_ext.fit import Learner
 from segacil_ext.head.analytic import AnalyticHead
 from segacil_ext.head.base import Head
@@ -23,7 +22,6 @@ from segacil_ext.labels.folder import Folder
 from segacil_ext.labels.table import ClassTable
 from segacil_ext.learning.history import History
 from segacil_ext.raster.intake import Intake
-from segacil_ext.segmenter import choosing
 from segacil_ext.settings import (
     CHOSEN,
     ENCODER_DEFAULTS,
@@ -143,7 +141,7 @@ class Parts(Learner):
     def adopt(self, intake: Intake) -> None:
         """A head that has yet to learn is made again, if extra bands lengthen the rows."""
         is_longer, self.intake = intake.extras != self.intake.extras, intake
-        if "emphasis" in (unset := self._unset()) and self.features == "pixels":
+        if "emphasis" in (unset := self._unset()) and self.recipe.reads_all_bands:
             self.emphasis = emphasis_for(intake)
         if is_longer or unset:
             self._fit_head(unset)
@@ -197,13 +195,10 @@ class Parts(Learner):
         self, pairs: Callable[[], list[choosing.Pair]], team: Team, *, any_worker: bool = False
     ) -> str:
         """The first worker that has images chooses for all. Returns the reason."""
-        unset, recipe = (
-            self._unset(),
-            WholeCells(self.encoder, self.preprocessing, None, Intake(), None),
-        )
+        unset = self._unset()
         with team.together():
             own = pairs() if team.leads or any_worker else []
-            made = choosing.choose(recipe, own, self._settings(), unset)
+            made = choosing.choose(self.encoder, self.preprocessing, own, self._settings(), unset)
         chosen, reason = next((one for one in team.share(made) if one.settings), made)
         self.preprocessing = self.preprocessing.within(None, chosen.pop("min_pixels", None))
         self._set_rows(replace(self._settings(), **chosen))

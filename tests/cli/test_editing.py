@@ -18,7 +18,8 @@ def test_python_learns_and_scores_a_folder_as_the_commands_do(
 ):
     learn(model, scooters)
     encoder = sx.load_encoder("dinov2_small", precision="auto")
-    own = sx.Segmenter(encoder, sx.AnalyticHead(encoder.out_features, 128))
+    own = sx.Segmenter(encoder)
+    own.head = sx.AnalyticHead(encoder.out_features, 128)
     folder = sx.open_folder(street)
     assert (len(folder), folder.class_names) == (4, SHOWN)
     own.learn(folder)

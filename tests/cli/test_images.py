@@ -102,9 +102,9 @@ def test_cells_take_the_chosen_channels(learn, tmp_path):
     data = write(
         tmp_path / "a", lambda x: np.stack([x * 0] * 3 + [x]), imagej=True, metadata={"axes": "CYX"}
     )
-    assert "--channels" in learn(tmp_path / "first", data).stderr
-    learn(tmp_path / "chosen", data, "--channels", 4, 4, 4)
-    learn(tmp_path / "grey", write(tmp_path / "b", lambda x: x))
+    assert "--channels" in learn(tmp_path / "first", data, "--features", "cells").stderr
+    learn(tmp_path / "chosen", data, "--channels", 4, 4, 4, "--features", "cells")
+    learn(tmp_path / "grey", write(tmp_path / "b", lambda x: x), "--features", "cells")
     assert same(sums(head_of(tmp_path / "chosen")), sums(head_of(tmp_path / "grey")))
 
 

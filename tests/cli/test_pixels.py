@@ -103,23 +103,32 @@ def test_flags_that_make_no_sense(segacil, hub, street, tmp_path, flags, message
     [
         (stripes(5), "too coarse"),
         (np.where(np.arange(294)[:, None] % 140 % 15 < 2, stripes(98), 255), "of the painted"),
-        (stripes(500, (1500, 1500)), "from 1500 × 1500 to 700 × 700"),
         (stripes(98), None),
     ],
-    ids=["thin", "scribbled", "large", "fine"],
+    ids=["thin", "scribbled", "fine"],
 )
-def test_check_and_learn_say_when_cells_are_wrong(segacil, learn, street, tmp_path, mask, message):
+def test_cells_that_are_forced_on_fine_masks_get_a_warning(learn, street, tmp_path, mask, message):
     repaint(street, mask.astype(np.uint8))
-    for said in (segacil("check", street).stdout, learn(tmp_path / "cells", street).stderr):
-        assert (ADVICE in said) == bool(message)
-        assert not message or message in said
-    assert ADVICE not in learn(tmp_path / "pixels", street, "--encoder", "none").stderr
+    said = learn(tmp_path / "cells", street, "--features", "cells").stderr
+    assert (ADVICE in said) == bool(message)
+    assert not message or message in said
+    said = learn(tmp_path / "chosen", street).stderr
+    assert ADVICE not in said
+    assert not message or "Chose pixels, since" in said
 
 
 def test_a_class_with_no_rows_is_an_error(refused, learn, street, tmp_path):
     mask = stripes(98) % 2
     mask[1, 1] = 2
     repaint(street, mask)
-    refused("nothing would be learned of 'tree'", "learn", tmp_path / "model", "--data", street)
-    learn(tmp_path / "model", street, "--features", "pixels")
+    refused(
+        "nothing would be learned of 'tree'",
+        "learn",
+        tmp_path / "model",
+        "--data",
+        street,
+        "--features",
+        "cells",
+    )
+    learn(tmp_path / "model", street)
     assert sx.Segmenter.load(tmp_path / "model").head.counts[2] == 4

@@ -129,17 +129,15 @@ def test_evaluate_scores_the_masks_that_predict_writes(segacil, model, street, t
         100 * ((truth == c) & (predicted == c)).sum() / ((truth == c) | (predicted == c)).sum()
         for c in range(3)
     ]
-    scores = json.loads(segacil("evaluate", model, "--data", street, "--json").stdout)
+    command = "evaluate", model, "--data", street, "--no-hold-out"
+    scores = json.loads(segacil(*command, "--json").stdout)
     assert list(scores["iou"].values()) == pytest.approx(iou)
-    assert f"mIoU {np.mean(iou):.2f}" in segacil("evaluate", model, "--data", street).stdout
+    assert f"mIoU {np.mean(iou):.2f}" in segacil(*command).stdout
 
     shutil.rmtree(street / "masks")
     shutil.rmtree(tmp_path / "out/overlays")
     (tmp_path / "out").rename(street / "masks")  # predictions are masks that can be learned
-    assert (
-        json.loads(segacil("evaluate", model, "--data", street, "--json").stdout)["miou"]["all"]
-        == 100
-    )
+    assert json.loads(segacil(*command, "--json").stdout)["miou"]["all"] == 100
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ def test_data_with_no_background_has_all_its_classes_in_the_protocol(
 
 
 def test_fine_tuning_forgets_and_its_seeds_make_one_row(run, no_background, segacil, tmp_path):
-    run("ours", no_background, "--task", "3-1")
+    run("ours", no_background, "--task", "3-1", "--features", "cells")
     for seed in (0, 1):
         run(f"tuned{seed}", no_background, "--task", "3-1", "--head", "finetune", "--seed", seed)
     run("floor", no_background, "--task", "3-1", "--head", "finetune", "--no-pseudo-labels")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 import shutil
 
 import numpy as np
@@ -138,3 +139,19 @@ def test_evaluate_prints_a_matrix_only_where_it_fits(
     monkeypatch.setattr(scores, "_WIDEST_MATRIX", widest)
     printed = segacil("evaluate", model, "--data", street).stdout
     assert all(part in printed for part in ("Dice", title, "The worst images"))
+
+
+def test_learn_names_the_command_that_gives_a_held_out_score(segacil, learn, street, tmp_path):
+    folders.rewrite(
+        street / "masks",
+        lambda mask: np.where(np.arange(64) % 16 == 8, mask + 1, 0).astype(np.uint8),
+    )
+    result = learn(model := tmp_path / "my model", street, "--unlabelled", 0)
+    assert "Chose pixels, since the masks are mostly unlabelled" in result.stderr
+    saved, (_, command) = model.read_bytes(), result.stdout.split("For a held-out score: segacil")
+    shown = segacil(*shlex.split(command)).stdout
+    assert "whole images were held out, in 4 folds" in shown
+    assert ("IoU on the strokes" in shown, "mIoU" in shown, "kappa" in shown) == (True, False, True)
+    assert "held out" not in segacil(*shlex.split(command), "--no-hold-out").stdout
+    assert segacil(*shlex.split(command), "--scale", 0.5).returncode == 0
+    assert model.read_bytes() == saved

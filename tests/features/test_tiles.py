@@ -66,8 +66,8 @@ def test_a_pixels_row_is_the_interpolated_cells_a_constant_and_its_filters():
     rows = view_of(image, Means(), features="pixels").rows(torch.arange(48 * 64)).float()
     cells = interpolate(normalize(avg_pool2d(image[None], 8)), (48, 64), mode="bilinear")
     torch.testing.assert_close(rows[:, :3], cells[0].flatten(1).T, atol=1e-3, rtol=0)
-    assert rows[:, 3].tolist() == pytest.approx([pixels.CONSTANT] * len(rows), abs=1e-3)
-    brightness = (image.mean(0).flatten() - 0.5) * 254 * pixels.FILTER_UNIT
+    assert rows[:, 3].tolist() == pytest.approx([0.5] * len(rows), abs=1e-3)
+    brightness = (image.mean(0).flatten() - 0.5) * 152 * pixels.FILTER_UNIT
     torch.testing.assert_close(rows[:, 4], brightness, atol=pixels.FILTER_UNIT, rtol=0)
 
 

@@ -187,7 +187,9 @@ def test_an_entry_of_version_2_is_converted_when_its_image_is_replaced(tmp_path)
     assert model.learn(data).unchanged == 1
     folders.rewrite(data / "masks", lambda mask: mask[::-1])
     model.learn(data, replace=True)
-    (clean := sx.Segmenter(None, sx.AnalyticHead(79, 16), features="pixels")).learn(data)
+    (
+        clean := sx.Segmenter(None, sx.AnalyticHead(79, 16), features="pixels", emphasis="even")
+    ).learn(data)
     assert same(sums(model.head), sums(clean.head))
     assert [entry.version for entry in model.history.steps[-1].entries] == [4]
 

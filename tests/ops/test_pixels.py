@@ -15,7 +15,7 @@ from tests.support import relative_error, threads
 on_every_set = pytest.mark.usefixtures("kernels")
 CPU = torch.device("cpu")
 
-WHOLE = ops.Gains(254, 254, 57)
+WHOLE = [(254, 57)] * 6
 
 
 def operands(size=(30, 40), stride=14, first=0, features=9, filters=26, width=70, classes=3):
@@ -36,7 +36,7 @@ def operands(size=(30, 40), stride=14, first=0, features=9, filters=26, width=70
 def test_the_filters_have_the_same_bytes_everywhere(size, contrast):
     channels = (torch.rand(2, *(side + 2 * REACH for side in size)) - 0.5) * contrast
     channels[0] = channels[0].sign() * 0.5 * contrast
-    for gains in (WHOLE, ops.Gains(200, 51, 9)):
+    for gains in (WHOLE, [(250 - 40 * n, 9 + 10 * n) for n in range(6)]):
         assert ops.filter_bank(channels, gains).equal(reference.filter_bank(channels, gains))
 
 

@@ -14,8 +14,11 @@ _TILE_ROWS = 8
 def filter_bank(channels: Tensor, gains: Gains) -> Tensor:
     size = [side - 2 * REACH for side in channels.shape[1:]]
     filters = channels.new_empty(len(channels), FILTERS, *size, dtype=torch.int8)
+    table = torch.tensor(gains, dtype=torch.int32, device="cpu")
     for channel, own in zip(channels, filters, strict=True):
-        cpu.module.filter_bank(cpu.machine(), channel.data_ptr(), *size, *gains, own.data_ptr())
+        cpu.module.filter_bank(
+            cpu.machine(), channel.data_ptr(), *size, table.data_ptr(), own.data_ptr()
+        )
     return filters.flatten(0, 1)
 
 

@@ -13,6 +13,8 @@ def filter_bank(channels: Tensor, gains: reference.Gains) -> Tensor:
     dense("channels", channels, torch.float32, (None, None, None), channels)
     if min(channels.shape[1:]) <= 2 * reference.REACH:
         raise ValueError(f"the channels must have a margin of {reference.REACH} pixels")
+    if len(gains) != 1 + reference.SCALES:
+        raise ValueError("the channel and each scale must have their gains")
     return (cpu.filter_bank if channels.is_cpu else reference.filter_bank)(channels, gains)
 
 

@@ -1,6 +1,6 @@
 """The operators of pixel rows in plain torch. csrc/cpu/patches.h draws a row."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -20,13 +20,8 @@ _TAPS = {-2: 1, -1: 4, 1: 4, 2: 1}  # beside the pixel's own 6
 _COLOUR_SPREAD = 0.02  # the distance in RGB, each from 0 to 1, that halves a pixel's weight
 SMOOTHING_REACH = 2 * sum(_SMOOTHING_STEPS) + 2
 
-
-class Gains(NamedTuple):
-    """The bytes of a pixel's own level of 1, of a blurred level of 1, and of a large change."""
-
-    own: int
-    blurred: int
-    change: int
+# The bytes of a level of 1 and of a large change: for the channel itself, and at each scale.
+Gains = Sequence[tuple[int, int]]
 
 
 def filter_bank(channels: Tensor, gains: Gains) -> Tensor:
@@ -35,16 +30,16 @@ def filter_bank(channels: Tensor, gains: Gains) -> Tensor:
     A channel gives its own level and then, for each of five blurs (σ = 1, 2.2, 4.6, 9.2 and 18.5):
     the level, what the blur took from it, the gradient's length and the Hessian's two eigenvalues.
     """
-    filters = [_level_byte(_inside(channels, REACH), gains.own)]
+    filters = [_level_byte(_inside(channels, REACH), gains[0][0])]
     finer, margin = channels, REACH
-    for step in (2**scale for scale in range(SCALES)):
+    for step, (of_level, of_change) in zip((2**n for n in range(SCALES)), gains[1:], strict=True):
         level = blurred(finer, step)
         before, margin = _inside(finer, margin), margin - 2 * step
         at = _inside(level, margin)
         changes = before - at, *_derivatives(_inside(level, margin - step), step)
         filters += [
-            _level_byte(at, gains.blurred),
-            *(_change_byte(c, gains.change) for c in changes),
+            _level_byte(at, of_level),
+            *(_change_byte(c, of_change) for c in changes),
         ]
         finer = level
     return torch.cat([one[k : k + 1] for k in range(len(channels)) for one in filters])

@@ -131,8 +131,8 @@ void serve_pixels(const Machine& machine, const Call& call) {
   const auto [height, breadth, cells_down, cells_across, size, count, width, classes] =
       call.numbers;
   if (call.what == kFilterBank) {
-    const Array channel, out;
-    filter_bank(machine, channel, height, breadth, {cells_down, cells_across, size}, out);
+    const Array channel, gains, out;
+    filter_bank(machine, channel, height, breadth, gains, out);
     return out.send();
   }
   if (call.what == kSmooth) {

@@ -142,15 +142,9 @@ class Emulated:
         read, written = [x.array(x.address, x.size)], [x.array(out, x.size // 3)]
         self._call("attention", machine, [*x[1:], 0, 0, 0, tokens, heads], read, written, sharpness)
 
-    def filter_bank(self, machine, channel, height, width, own, blurred, change, out):
-        read = [(channel, 4 * (height + 2 * REACH) * (width + 2 * REACH))]
-        self._call(
-            "filter_bank",
-            machine,
-            [height, width, own, blurred, change],
-            read,
-            [(out, FILTERS * height * width)],
-        )
+    def filter_bank(self, machine, channel, height, width, gains, out):
+        read = [(channel, 4 * (height + 2 * REACH) * (width + 2 * REACH)), (gains, 4 * 2 * 6)]
+        self._call("filter_bank", machine, [height, width], read, [(out, FILTERS * height * width)])
 
     def smooth(self, machine, scores, guide, classes, height, width, out):
         plane = 4 * height * width

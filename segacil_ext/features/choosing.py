@@ -11,10 +11,13 @@ from statistics import median
 from typing import Any, NamedTuple
 
 import torch
+from torch import nn
 from torch.nn.functional import normalize, one_hot
 
 from segacil_ext.encoders.base import groups_objects
+from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.features.advice import GridFit
+from segacil_ext.features.likeness import shared
 from segacil_ext.features.picks import Picks
 from segacil_ext.features.whole import WholeCells
 from segacil_ext.head.inputs import IGNORED
@@ -25,7 +28,6 @@ from segacil_ext.raster.given import as_raster
 from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.raster import Raster
 from segacil_ext.raster.windows import Size, whole
-from segacil_ext.scoring.propagation import shared
 from segacil_ext.settings import ModelSettings
 
 IMAGES, _MOST_PIXELS = 8, 2**25  # that the choice is made from
@@ -58,11 +60,16 @@ def read(survey: Survey, samples: Iterable[Sample], intake: Intake) -> list[Pair
 
 
 def choose(
-    recipe: WholeCells, pairs: Sequence[Pair], given: ModelSettings, unset: Collection[str]
+    encoder: nn.Module,
+    bounds: Preprocessing,
+    pairs: Sequence[Pair],
+    given: ModelSettings,
+    unset: Collection[str],
 ) -> Choice:
     """`given` are the settings as they stand, and the choice is of those that are `unset`."""
-    if not pairs or given.features == "pixels":
+    if not pairs or given.is_of_pixels:
         return Choice({}, "")
+    recipe = WholeCells(encoder, bounds, None, Intake(), None)
     images, is_whole = _Images(recipe, pairs), given.propagate or "min_pixels" not in unset
     may_scale = "scale" in unset and not is_whole
     scale, kept = (
