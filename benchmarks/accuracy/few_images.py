@@ -24,7 +24,9 @@ def print_table(data: Path, cache: Path) -> None:
     splits = open_splits(data, RunSettings(fold=(3, 3)), ConsoleProgress(), Team())
     train, val = splits.train, splits.val
     names, encoder = train.dataset.classes.names, sx.load_encoder("dinov2_small", "int8")
-    base = sx.Segmenter(encoder, sx.AnalyticHead(encoder.out_features, 2048), names, propagate=True)
+    base = sx.Segmenter(
+        encoder, sx.AnalyticHead(encoder.out_features, 2048), names, propagate=True, polish=False
+    )
     base.cache = FeatureCache(encoder, cache, int(Resources.cache_size * 1e9))
     first, *later = plan("15-1", "overlap", range(1, len(names)))
     teach(base, first, [s for s, found in train.readings.items() if first.takes(found.classes)])

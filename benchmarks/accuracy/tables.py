@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 TRAINED = "the encoder of the table's first row"
-SMALL = {"encoder": "dinov2_small", "encoder_precision": "int8", "propagate": True}
-ENLARGED = {"min_pixels": 560**2}
-AS_THEY_ARE = {"min_pixels": None}
-BASE = SMALL | {"encoder": "dinov2_base"}
-DEEPLAB = {"encoder": TRAINED, "encoder_precision": "float32"}
+SMALL = {"encoder": "dinov2_small", "encoder_precision": "int8"}
+AS_THEY_ARE = {"min_pixels": 224**2}
+# Trials of one setting leave nothing to the first step, and do without the last smoothing.
+FIXED = {"features": "cells", "polish": False}
+TRIAL = SMALL | FIXED | AS_THEY_ARE | {"propagate": True}
+BASE = TRIAL | {"encoder": "dinov2_base", "min_pixels": 560**2}
+DEEPLAB = FIXED | {"encoder": TRAINED, "encoder_precision": "float32"}
 PAPERS_HEAD = {"balance": 0.0, "calibrate": False, "refine": False, "propagate": False, "tau": 0.6}
 
 FOLDS = [{"fold": (fold, 3)} for fold in (1, 2, 3)]
@@ -44,22 +46,30 @@ WITH_AND_WITHOUT = [
 
 TABLES = {
     "dinov2_small": Table(
-        SMALL | ENLARGED,
+        SMALL,
         [
             Row("overlap 15-1"),
             Row("overlap 10-1", {"task": "10-1"}),
             Row("all classes at once", {"task": "joint"}),
-            Row("overlap 15-1, without `--min-pixels`", AS_THEY_ARE),
+            Row("overlap 15-1, not enlarged", AS_THEY_ARE),
             Row("overlap 15-1, the paper's head in int8", PAPERS_HEAD),
             Row("overlap 15-1, DYSON", {"head_kind": "dyson"}),
-            Row("overlap 15-1, DYSON without `--min-pixels`", {"head_kind": "dyson"} | AS_THEY_ARE),
             Row("overlap 15-1, fine-tuning with pseudo-labels", {"head_kind": "finetune"}),
             Row("overlap 15-1, fine-tuning", {"head_kind": "finetune", "pseudo_labels": False}),
         ],
     ),
+    "late_classes": Table(
+        SMALL,
+        [
+            Row(f"{setting} {task}{words}", {"setting": setting, "task": task, "backfill": is_on})
+            for setting in ("overlap", "disjoint")
+            for task in ("15-1", "10-1")
+            for is_on, words in ((True, ""), (False, ", no backfill"))
+        ],
+    ),
     "dinov2_base": Table(BASE, [Row("overlap 15-1"), Row("overlap 10-1", {"task": "10-1"})]),
     "resolution": Table(
-        SMALL | {"width": 4096, "task": "joint"},
+        TRIAL | {"width": 4096, "task": "joint"},
         [
             Row("as they are", {}, FOLDS),
             *(Row(f"{side}²", {"min_pixels": side**2}, FOLDS) for side in (560, 700)),
@@ -83,12 +93,12 @@ TABLES = {
             Row("overlap 15-1, the paper's head", PAPERS_HEAD | {"precision": "float64"}),
         ],
     ),
-    "pseudo_labels": Table(SMALL | {"width": 2048}, WITH_AND_WITHOUT, paired=True),
+    "pseudo_labels": Table(TRIAL | {"width": 2048}, WITH_AND_WITHOUT, paired=True),
     "pseudo_labels_streets": Table(
-        SMALL | {"width": 2048, "task": "6-2"}, WITH_AND_WITHOUT, on_streets=True, paired=True
+        TRIAL | {"width": 2048, "task": "6-2"}, WITH_AND_WITHOUT, on_streets=True, paired=True
     ),
     "ablations": Table(
-        SMALL | {"encoder_precision": "float32", "width": 2048, "fold": (3, 3), "propagate": False},
+        TRIAL | {"encoder_precision": "float32", "width": 2048, "fold": (3, 3), "propagate": False},
         [
             Row("as above"),
             *(Row(f"`--width {width}`", {"width": width}) for width in (512, 4096, 8192)),

@@ -1,4 +1,4 @@
-"""Scores and times pixel models beside their peers.
+"""Scores and times our default model beside its peers.
 
 Each folder in DATA is a set, with train/, scribbles/ and test/ in the plain layout.
 """
@@ -60,13 +60,13 @@ def compare(sets, labels, names):
             scores[folder.name].append(score)
             predicting[folder.name].append(seconds)
             print(labels, folder.name, name, f"{score:.1f}", file=sys.stderr)
-            if name in ("pixels", "forest"):
+            if name in ("ours", "forest"):
                 large[folder.name].append(timed(predict, mosaic([i for i, _ in pairs], LARGE))[1])
     means = list(map(fmean, zip(*scores.values(), strict=True)))
     show(f"mIoU, from {labels}/", names, {**scores, "mean": means})
     show(f"Seconds to learn {labels}/", names, learning)
     show("Seconds to predict test/", names, predicting)
-    show(f"Seconds for {LARGE} × {LARGE}", [n for n in names if n in ("pixels", "forest")], large)
+    show(f"Seconds for {LARGE} × {LARGE}", [n for n in names if n in ("ours", "forest")], large)
 
 
 if __name__ == "__main__":

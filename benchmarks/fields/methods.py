@@ -25,8 +25,8 @@ def examples(folder):
     return [sample.read() for sample in sx.open_folder(folder, "train").survey().dataset.samples]
 
 
-def ours(folder, encoder="dinov2_small", features="pixels"):
-    model = sx.Segmenter(sx.load_encoder(encoder, "auto"), class_names=[], features=features)
+def ours(folder, encoder="dinov2_small", features=None):
+    model = sx.Segmenter(sx.load_encoder(encoder), features=features)
     model.learn(folder)
     model.head.prepare()
     return model.predict
@@ -59,7 +59,7 @@ def forest(folder):
 
 def boosting(folder):
     """As Convpaint does: gradient boosting on an encoder's features. These are our own rows."""
-    recipe = sx.Segmenter(sx.load_encoder("dinov2_small", "auto"), features="pixels").recipe
+    recipe = sx.Segmenter(sx.load_encoder("dinov2_small"), features="pixels").recipe
     made = ((recipe.view(Raster(i)).rows(p).numpy(), y) for i, p, y in drawn(examples(folder)))
     trees = HistGradientBoostingClassifier(
         max_depth=5, max_bins=63, l2_regularization=1, early_stopping=False, random_state=0
@@ -131,7 +131,7 @@ def unet(folder, side=160, batch=4):
 
 
 METHODS = {
-    "pixels": ours,
+    "ours": ours,
     "forest": forest,
     "boosting": boosting,
     "U-Net": unet,

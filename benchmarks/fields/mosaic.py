@@ -32,7 +32,7 @@ def segacil(*arguments):
 
 
 def measure(folder, work):
-    segacil("learn", work / "model", "--data", folder / "train", "--features", "pixels")
+    segacil("learn", work / "model", "--data", folder / "train")
     images, masks = zip(*examples(folder / "test"), strict=True)
     Image.fromarray(mosaic(images, SIDE).movedim(0, -1).numpy()).save(work / "mosaic.png")
     peak = segacil("predict", work / "model", work / "mosaic.png", "--out", work / "out")
