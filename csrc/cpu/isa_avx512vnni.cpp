@@ -7,10 +7,13 @@ namespace {
 
 struct Avx512Vnni : Avx512 {
   static constexpr bool kByteDot = true;
-  static constexpr int kBias = 128;
+  static constexpr int kBias = 128, kRowVectors = 8;
 
+  static SEGACIL_INLINE Ints dot_vectors(Ints sum, Ints u, Ints s) {
+    return (Ints)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)u, (__m512i)s);
+  }
   static SEGACIL_INLINE Ints dot(Ints sum, Ints columns, const Word* rows, int r) {
-    return (Ints)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)columns, (__m512i)broadcast(rows + r));
+    return dot_vectors(sum, columns, broadcast(rows + r));
   }
 };
 

@@ -7,11 +7,13 @@ namespace {
 
 struct AvxVnni : Avx2 {
   static constexpr bool kByteDot = true;
-  static constexpr int kBias = 128;
+  static constexpr int kBias = 128, kRowVectors = 6;
 
+  static SEGACIL_INLINE Ints dot_vectors(Ints sum, Ints u, Ints s) {
+    return (Ints)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)u, (__m256i)s);
+  }
   static SEGACIL_INLINE Ints dot(Ints sum, Ints columns, const Word* rows, int r) {
-    return (Ints)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)columns,
-                                         (__m256i)broadcast(rows + r));
+    return dot_vectors(sum, columns, broadcast(rows + r));
   }
 };
 

@@ -1,7 +1,7 @@
 // The arithmetic, as one table of functions for each instruction set.
 //
-// A kernel does one task on one thread and allocates nothing; operators.cpp, transformer.cpp and
-// pixels.cpp cut the work up.
+// A kernel does one task on one thread and allocates nothing; operators.cpp, floats.cpp,
+// transformer.cpp and pixels.cpp cut the work up.
 // The tile_*.h templates are compiled once per isa_*.cpp, with that file's flags. Everything in
 // them has internal linkage and they call no library template: the linker keeps a single copy of
 // a shared inline function, and baseline code could end up calling the AVX-512 one.
@@ -20,7 +20,16 @@ struct Kernels {
   void (*prepare)(const Panel&, Index strip);  // fills in all that follows from its columns
   void (*gram)(const GramTask&);
   void (*score)(const ScoreTask&);
-  void (*float_gram)(const FloatGramTask&);  // null where BLAS is the better choice
+
+  // Null unless the shape has sparse_columns. `sums` is [kWindowRows][sparse_columns].
+  void (*group_alike)(const std::int8_t* levels, Index size, std::int32_t* order, Index count);
+  Index (*mark)(const Panel&, Index strip);
+  void (*sparse_gram)(const GramTask&, std::int32_t* sums);
+
+  // Null where BLAS is the better choice.
+  void (*float_gram)(const FloatGramTask&);
+  void (*float_product)(const ProductTask<float>&);
+  void (*double_product)(const ProductTask<double>&);
 
   void (*normalise)(const float* bundle, Index size, Norm, float* out);
   void (*to_columns)(Tokens, bool rotate, ByteColumns out);

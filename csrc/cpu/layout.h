@@ -33,14 +33,20 @@ constexpr int kTop = 127;          // the largest |xq|, |Wq| and h
 constexpr int kRunLengths = 3;
 constexpr Index kRunRows = 4 << kRunLengths;
 
+// The sparse Gram kernel takes a bit for each quad of a chunk. Its rows are sorted in batches.
+using Live = std::uint64_t;
+constexpr Index kChunkQuads = 64, kSortedRows = 512;
+constexpr Index kWindowRows = 256;  // of G, whose sums it keeps in L2
+
 // 133,144 products of 127 x 127 fill an int32. This bounds a panel's rows and a row's features.
 constexpr Index kMaxDepth = INT32_MAX / (kTop * kTop);
 
 // What an instruction set wants of its operands.
 struct Shape {
   Index tile_rows, strip;
-  Index word_features;  // 2 or 4
-  int bias;             // added to Wq, for an instruction that takes it unsigned
+  Index word_features;   // 2 or 4
+  int bias;              // added to Wq, for an instruction that takes it unsigned
+  Index sparse_columns;  // of a block of the sparse Gram kernel, if there is one
 };
 
 enum class Dtype { kFloat16, kBfloat16, kFloat32, kFloat64, kInt8 };
@@ -85,7 +91,8 @@ struct Panel {
   Word* rows;               // [strips * strip / tile_rows][quads][tile_rows]
   Word* columns;            // [strips][quads][strip]
   StripSummary* summaries;  // [strips]
-  Index quads;              // a multiple of kRunRows / 4
+  Live* live;               // [strips][chunks][strip]: the quads that are not zero
+  Index quads, chunks;      // the first is a multiple of kRunRows / 4
 };
 
 // A block of G. It begins at multiples of kMaxStrip.
@@ -104,13 +111,32 @@ struct GramTask {
 };
 
 // The same in float64, where a strip has as many bytes and so half the columns.
-constexpr Index kFloatRunRows = 16;
+constexpr Index kFloatRunRows = 4;
 struct FloatGramTask {
   const double* panel;  // [strips][depth][strip / 2]: h
   Index depth;          // a multiple of kFloatRunRows
+  double sign;
   Block block;
   double* gram;
-  Index width;
+  Index pitch;
+};
+
+// Strides count elements.
+template <class Real>
+struct Matrix {
+  const Real* data;
+  Index rows, columns;
+  Index down, across;
+};
+
+template <class Real>
+struct ProductTask {
+  Matrix<Real> left;
+  const Real* right;  // [strips][right_depth][a strip's bytes], from the first row that counts
+  Index right_depth, columns;
+  bool adds;  // to `out`, or else replaces it
+  Real* out;
+  Index pitch;
 };
 
 // The scores of a block of rows.

@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "dispatch.h"
+#include "floats.h"
 #include "operators.h"
 #include "parallel.h"
 #include "pixels.h"
@@ -17,6 +18,22 @@ static T* at(Address address) {
   return reinterpret_cast<T*>(address);
 }
 
+// A matrix whose type the call says.
+struct AnyMatrix {
+  Address data;
+  Index rows, columns, down, across;
+
+  template <class Real>
+  operator Matrix<Real>() const {
+    return {at<Real>(data), rows, columns, down, across};
+  }
+};
+
+template <class Real>
+static void multiply_any(const Machine& machine, AnyMatrix left, AnyMatrix right, Address out) {
+  multiply<Real>(machine, left, right, at<Real>(out));
+}
+
 PYBIND11_MODULE(_cpu, module) {
   const auto without_gil = py::call_guard<py::gil_scoped_release>();
   module.attr("sources") = SEGACIL_SOURCES;
@@ -26,6 +43,8 @@ PYBIND11_MODULE(_cpu, module) {
   py::class_<Machine>(module, "Machine", py::module_local())
       .def(py::init(
           [](const std::string& name, int threads) { return Machine{kernels_for(name), threads}; }))
+      .def_property_readonly("has_sparse",
+                             [](const Machine& machine) { return !!machine.kernels.sparse_gram; })
       .def_property_readonly("has_float64",
                              [](const Machine& machine) { return !!machine.kernels.float_gram; });
   py::class_<Features>(module, "Features", py::module_local())
@@ -44,24 +63,15 @@ PYBIND11_MODULE(_cpu, module) {
       without_gil);
   module.def(
       "expand",
-      [](const Machine& machine, const Features& x, const Projection& w, Address levels) {
-        expand(machine, x, w, at<std::uint8_t>(levels));
-      },
+      [](const Machine& machine, const Features& x, const Projection& w, Address levels, Index down,
+         Index across) { expand(machine, x, w, at<std::uint8_t>(levels), down, across); },
       without_gil);
   module.def(
       "accumulate",
       [](const Machine& machine, const Features& x, const Projection& w, Address labels,
-         Index classes, Address start, Address gram, Address cross) {
+         Index classes, Address start, Address gram, Address cross, bool skips) {
         accumulate(machine, x, w, at<std::int64_t>(labels), classes, at<std::int64_t>(start),
-                   at<std::int64_t>(gram), at<std::int64_t>(cross));
-      },
-      without_gil);
-  module.def(
-      "accumulate_float",
-      [](const Machine& machine, Address h, Index rows, Index width, Address labels, Index classes,
-         Address gram, Address cross) {
-        accumulate_float(machine, at<double>(h), rows, width, at<std::int64_t>(labels), classes,
-                         at<double>(gram), at<double>(cross));
+                   at<std::int64_t>(gram), at<std::int64_t>(cross), skips);
       },
       without_gil);
   module.def(
@@ -69,6 +79,23 @@ PYBIND11_MODULE(_cpu, module) {
       [](const Machine& machine, const Features& x, const Projection& w, Address weight,
          Index classes,
          Address scores) { score(machine, x, w, at<double>(weight), classes, at<double>(scores)); },
+      without_gil);
+
+  py::class_<AnyMatrix>(module, "Matrix", py::module_local())
+      .def(py::init<Address, Index, Index, Index, Index>());
+  module.def("multiply_floats", multiply_any<float>, without_gil);
+  module.def("multiply_doubles", multiply_any<double>, without_gil);
+  module.def(
+      "multiply_symmetric",
+      [](const Machine& machine, AnyMatrix lower, AnyMatrix right, Address out) {
+        multiply_symmetric(machine, lower, right, at<double>(out));
+      },
+      without_gil);
+  module.def(
+      "add_outer",
+      [](const Machine& machine, AnyMatrix h, double sign, Address lower, Index pitch) {
+        add_outer(machine, h, sign, at<double>(lower), pitch);
+      },
       without_gil);
 
   py::class_<Bundles>(module, "Bundles", py::module_local())

@@ -1,45 +1,22 @@
 // Scheduling: how each operator is cut into tasks for the kernels.
 #include "operators.h"
 
+#include <atomic>
+#include <cstring>
 #include <stdexcept>
-#include <vector>
 
+#include "blocks.h"
 #include "parallel.h"
 
 namespace segacil::cpu {
 namespace {
 
-// A block's columns stay in L2 while its rows pass by: 128 of them, for a panel of 2,048 rows.
-constexpr Index kBlockBytes = 256 << 10;
-
-// Tasks shrink until each thread has this many, so that the last one leaves little idle time.
-constexpr Index kTasksPerThread = 16;
-
-// The most rows that share one fetch: of a block's columns, and in prediction of the projection.
-constexpr Index kBlockRows = 512;
+// The rows that share one fetch of the projection, in prediction.
 constexpr Index kScoreRows = 64;
 
-// Columns of a float64 h that one task packs: whole strips, and several cache lines of each row.
-constexpr Index kFloatPackColumns = 64;
-
-// The blocks that reach the lower triangle. Neighbours in this order share their columns and no
-// row of G: side by side, each thread's prefetches would take cache lines from the other.
-std::vector<Block> triangle_blocks(Index width, Index column_bytes, int threads) {
-  Index rows = kBlockRows, columns = round_up(ceil_div(kBlockBytes, column_bytes), kMaxStrip);
-  while (2 * rows * columns * kTasksPerThread * threads > width * width) {
-    Index& longer = rows > columns ? rows : columns;
-    if (longer == kMaxStrip) break;
-    longer = round_up(longer / 2, kMaxStrip);
-  }
-  std::vector<Block> blocks;
-  for (Index column = 0; column < width; column += columns) {
-    for (Index row = (width - 1) / rows * rows; row + rows > column; row -= rows) {
-      const Index row_end = std::min(row + rows, width);
-      blocks.push_back({row, row_end, column, std::min(column + columns, row_end)});
-    }
-  }
-  return blocks;
-}
+// The sparse Gram kernel is the faster below this share of live quads, and from this many rows.
+constexpr double kSparse = 0.8;
+constexpr Index kSparseRows = 1024;
 
 // The operands of xq Wq.
 struct Expansion {
@@ -59,84 +36,84 @@ void check_panel(const Features& features) {
 }  // namespace
 
 void expand(const Machine& machine, const Features& features, const Projection& projection,
-            std::uint8_t* levels) {
+            std::uint8_t* levels, Index down, Index across) {
   check_panel(features);
   const Expansion x(machine, features, projection, QuantisedRows::kGiven);
-  const Index count = x.rows.count(), strip = machine.kernels.shape.strip, width = projection.width;
-  const Index size = count / 4 * strip;
-  const Buffer<Word> columns(x.columns.strips() * size);
-  const Buffer<std::int32_t> labels(count, 0), unused_sums(x.columns.strips() * strip, 0);
-  parallel_for(x.columns.strips(), machine.threads, [&](Index index, int) {
-    machine.kernels.pack({x.rows.slice(0, count), x.columns.strip(index), labels.data(),
-                          &columns[index * size], &unused_sums[index * strip]});
-  });
-  parallel_for(features.rows, machine.threads, [&](Index row, int) {
-    const Word* quads = &columns[row / 4 * strip];
-    for (Index first = 0; first < width; first += strip, quads += size) {
-      std::transform(quads, quads + std::min(strip, width - first), levels + row * width + first,
+  const Index count = x.rows.count(), strip = machine.kernels.shape.strip, rows = features.rows;
+  const Buffer<std::int32_t> labels(count, 0);
+  const PerThread<Word> columns(count / 4 * strip, machine.threads);
+  const PerThread<std::int32_t> unused_sums(strip, machine.threads);
+  parallel_for(x.columns.strips(), machine.threads, [&](Index index, int thread) {
+    Word* quads = columns.of(thread);
+    std::fill_n(unused_sums.of(thread), strip, 0);
+    machine.kernels.pack({x.rows.slice(0, count), x.columns.strip(index), labels.data(), quads,
+                          unused_sums.of(thread)});
+    const Index units = std::min(strip, projection.width - index * strip);
+    std::uint8_t* out = levels + index * strip * across;
+    for (Index row = 0; row < rows && across == 1; ++row) {
+      std::transform(quads + row / 4 * strip, quads + row / 4 * strip + units, out + row * down,
                      [row](Word quad) { return std::uint8_t(quad >> row % 4 * 8); });
+    }
+    for (Index unit = 0; unit < units && across != 1; ++unit, out += across) {
+      for (Index quad = 0; quad < rows / 4; ++quad) {
+        std::memcpy(out + 4 * quad, quads + quad * strip + unit, 4);
+      }
+      std::memcpy(out + rows / 4 * 4, quads + rows / 4 * strip + unit, rows % 4);
     }
   });
 }
 
 void accumulate(const Machine& machine, const Features& features, const Projection& projection,
                 const std::int64_t* labels, Index classes, const std::int64_t* start,
-                std::int64_t* gram, std::int64_t* cross) {
+                std::int64_t* gram, std::int64_t* cross, bool skips) {
   check_panel(features);
   if (!features.rows) return;
-  const Expansion x(machine, features, projection, QuantisedRows::kDealt);
-  const Index count = x.rows.count(), strip = machine.kernels.shape.strip, width = projection.width;
-  const Buffer<std::int32_t> dealt_labels(count);
+  const Kernels& kernels = machine.kernels;
+  const Index sparse = skips && features.rows >= kSparseRows ? kernels.shape.sparse_columns : 0;
+  const Expansion x(machine, features, projection,
+                    sparse ? QuantisedRows::kAlike : QuantisedRows::kDealt);
+  const Index count = x.rows.count(), strip = kernels.shape.strip, width = projection.width;
+  const Buffer<std::int32_t> ordered_labels(count);
   for (Index at = 0; at < count; ++at) {
     const Index row = x.rows.source(at);
-    dealt_labels[at] = row < features.rows ? std::int32_t(labels[row]) : 0;
+    ordered_labels[at] = row < features.rows ? std::int32_t(labels[row]) : 0;
   }
-  const Index strips = x.columns.strips(), size = count / 4 * strip;
+  const Index strips = x.columns.strips(), quads = count / 4, size = quads * strip;
+  const Index chunks = ceil_div(quads, kChunkQuads);
   const Buffer<Word> rows(strips * size), columns(strips * size);
+  const Buffer<Live> live(strips * chunks * strip);
   const Buffer<StripSummary> summaries(strips);
-  const Panel panel{rows.data(), columns.data(), summaries.data(), count / 4};
-  const PerThread<std::int32_t> class_sums(classes * strip, machine.threads);
-  const std::vector<Block> blocks = triangle_blocks(width, count, machine.threads);
+  const Panel panel{rows.data(), columns.data(), summaries.data(), live.data(), quads, chunks};
+  const PerThread<std::int32_t> scratch(std::max(classes * strip, kWindowRows * sparse),
+                                        machine.threads);
+  const std::vector<Block> dense_blocks = cached_blocks(width, count, machine.threads);
+  const Index band = round_up(std::max(2 * width / machine.threads, kWindowRows), kMaxStrip);
+  const std::vector<Block> sparse_blocks = triangle_blocks(sparse ? width : 0, band, sparse);
 
+  const bool may_be_sparse = sparse && chunks <= kWindowRows / 2;
+  std::atomic<Index> live_quads = 0;
   parallel_for(strips, machine.threads, [&](Index index, int thread) {
-    std::int32_t* sums = class_sums.of(thread);
+    std::int32_t* sums = scratch.of(thread);
     std::fill_n(sums, classes * strip, 0);
-    machine.kernels.pack({x.rows.slice(0, count), x.columns.strip(index), dealt_labels.data(),
-                          &columns[index * size], sums});
-    machine.kernels.prepare(panel, index);
+    kernels.pack({x.rows.slice(0, count), x.columns.strip(index), ordered_labels.data(),
+                  &columns[index * size], sums});
+    if (may_be_sparse) live_quads += kernels.mark(panel, index);
+    if (!may_be_sparse) kernels.prepare(panel, index);
     for (Index column = 0; column < std::min(strip, width - index * strip); ++column) {
       for (Index label = 0; label < classes; ++label) {
         cross[(index * strip + column) * classes + label] += sums[label * strip + column];
       }
     }
   });
-  parallel_for(Index(blocks.size()), machine.threads, [&](Index index, int) {
-    machine.kernels.gram({panel, blocks[index], start, gram, width});
-  });
-}
-
-void accumulate_float(const Machine& machine, const double* h, Index rows, Index width,
-                      const std::int64_t* labels, Index classes, double* gram, double* cross) {
-  if (!machine.kernels.float_gram) throw std::invalid_argument("these kernels lack float64");
-  if (!rows) return;
-  const Index depth = round_up(rows, kFloatRunRows), strip = machine.kernels.shape.strip / 2;
-  const Buffer<double> panel(round_up(width, strip) * depth);
-  const std::vector<Block> blocks = triangle_blocks(width, depth * sizeof(double), machine.threads);
-
-  parallel_for(ceil_div(width, kFloatPackColumns), machine.threads, [&](Index task, int) {
-    const Index begin = task * kFloatPackColumns, end = std::min(begin + kFloatPackColumns, width);
-    std::fill(&panel[begin * depth], &panel[round_up(end, strip) * depth], 0.0);
-    for (Index row = 0; row < rows; ++row) {
-      const double* from = h + row * width;
-      for (Index first = begin; first < end; first += strip) {
-        std::copy_n(from + first, std::min(strip, end - first),
-                    &panel[first * depth + row * strip]);
-      }
-      for (Index at = begin; at < end; ++at) cross[at * classes + labels[row]] += from[at];
-    }
-  });
-  parallel_for(Index(blocks.size()), machine.threads, [&](Index index, int) {
-    machine.kernels.float_gram({panel.data(), depth, blocks[index], gram, width});
+  if (may_be_sparse && live_quads < kSparse * quads * width) {
+    return parallel_for(Index(sparse_blocks.size()), machine.threads, [&](Index index, int thread) {
+      kernels.sparse_gram({panel, sparse_blocks[index], start, gram, width}, scratch.of(thread));
+    });
+  }
+  parallel_for(may_be_sparse ? strips : 0, machine.threads,
+               [&](Index index, int) { kernels.prepare(panel, index); });
+  parallel_for(Index(dense_blocks.size()), machine.threads, [&](Index index, int) {
+    kernels.gram({panel, dense_blocks[index], start, gram, width});
   });
 }
 

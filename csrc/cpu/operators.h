@@ -8,19 +8,16 @@
 
 namespace segacil::cpu {
 
-// levels[rows][width] = h.
+// levels = h, with these strides, of which one is 1.
 void expand(const Machine& machine, const Features& features, const Projection& projection,
-            std::uint8_t* levels);
+            std::uint8_t* levels, Index down, Index across);
 
 // gram[width][width] = start + h^T h on and below the diagonal, and cross[width][classes] += h^T y.
 // `start` may be `gram` itself; if it is not, there must be a row. Labels lie in [0, classes).
+// With `skips`, it passes over the zeros of h, where there is a kernel for that and enough of them.
 void accumulate(const Machine& machine, const Features& features, const Projection& projection,
                 const std::int64_t* labels, Index classes, const std::int64_t* start,
-                std::int64_t* gram, std::int64_t* cross);
-
-// The same sums in float64, from h[rows][width]. It needs kernels that have `float_gram`.
-void accumulate_float(const Machine& machine, const double* h, Index rows, Index width,
-                      const std::int64_t* labels, Index classes, double* gram, double* cross);
+                std::int64_t* gram, std::int64_t* cross, bool skips);
 
 // scores[rows][classes] = h weight[width][classes].
 void score(const Machine& machine, const Features& features, const Projection& projection,

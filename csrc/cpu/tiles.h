@@ -5,12 +5,13 @@
 #include "tile_attention.h"
 #include "tile_expand.h"
 #include "tile_filters.h"
-#include "tile_float64.h"
+#include "tile_floats.h"
 #include "tile_gram.h"
 #include "tile_linear.h"
 #include "tile_patch.h"
 #include "tile_quantise.h"
 #include "tile_smooth.h"
+#include "tile_sparse.h"
 
 namespace segacil::cpu {
 namespace {
@@ -18,14 +19,24 @@ namespace {
 template <class Isa>
 constexpr Kernels make_kernels() {
   Kernels kernels{};
-  kernels.shape = {Tile<Isa>::kRows, Tile<Isa>::kColumns, Isa::kByteDot ? 4 : 2, Isa::kBias};
+  kernels.shape = {Tile<Isa>::kRows, Tile<Isa>::kColumns, Isa::kByteDot ? 4 : 2, Isa::kBias,
+                   Isa::kRowVectors * Isa::kLanes};
   kernels.quantise = quantise_rows;
   kernels.pack = pack_strip<Isa>;
   kernels.prepare = prepare_strip<Isa>;
   kernels.gram = gram_block<Isa>;
   kernels.score = score_block<Isa>;
+  if constexpr (Isa::kRowVectors > 0) {
+    kernels.group_alike = group_alike;
+    kernels.mark = mark_strip<Isa>;
+    kernels.sparse_gram = sparse_gram_block<Isa>;
+  }
   // Beside 16-byte vectors, a BLAS may have wider ones or a matrix unit.
-  if constexpr (Isa::kLanes > 4) kernels.float_gram = float_gram_block<Isa>;
+  if constexpr (Isa::kLanes > 4) {
+    kernels.float_gram = float_gram_block<Isa>;
+    kernels.float_product = product_block<Isa, float>;
+    kernels.double_product = product_block<Isa, double>;
+  }
   kernels.normalise = normalise_bundle<Isa>;
   kernels.to_columns = tokens_to_columns<Isa>;
   kernels.to_rows = tokens_to_rows<Isa>;

@@ -13,6 +13,11 @@
 //   multiply_bytes(u, s)          two products of bytes, summed in each 16-bit lane;
 //                                 u is unsigned, s is signed, and their sum fits
 //   sum_pairs(words)              two 16-bit lanes, summed in each 32-bit lane
+//
+// With kRowVectors, the length of its tile, there is a sparse Gram kernel. It needs `broadcast`,
+// and:
+//
+//   dot_vectors(sum, u, s)        sum + each lane's dot product of unsigned and signed bytes
 #pragma once
 
 #include "layout.h"
@@ -38,7 +43,7 @@ struct Vectors {
   typedef double Doubles __attribute__((vector_size(Size)));
   static constexpr int kLanes = Size / 4;
   static constexpr bool kByteDot = false;
-  static constexpr int kBias = 0;
+  static constexpr int kBias = 0, kRowVectors = 0;
 
   // GCC makes a comparison and a blend of these, so x86 names its instruction.
   static SEGACIL_INLINE Floats larger(Floats a, Floats b) { return a > b ? a : b; }

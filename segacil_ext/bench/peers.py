@@ -20,6 +20,7 @@ from segacil_ext.ops.devices import has_bfloat16
 
 # Rows at a time. A CPU expands few enough to stay in its caches, and adds many to spare G.
 _EXPANDED_ON_CPU, _ADDED_ON_CPU, _ADDED_ON_GPU = 512, 8712, 2**16
+_UNITS_ON_CPU = 64
 
 
 class Matmuls:
@@ -80,6 +81,7 @@ class IntMm(Matmuls):
         super().__init__(levels, device, torch.int8, banded=banded)
         self.unit, self.sum_dtype = projection.unit(self.matrix), torch.int64
         self._units = _padded(self.matrix.T)
+        self._quantise, self._staircase = _quantised, reference.staircase
 
     def expand(self, x: Tensor) -> Tensor:
         levels, scale = reference.quantise(x)
@@ -87,29 +89,32 @@ class IntMm(Matmuls):
         return reference.staircase(z[: len(x), : self.matrix.shape[1]], scale).view(torch.int8)
 
     def transposed(self, x: Tensor) -> Tensor:
-        parts = x.split(_EXPANDED_ON_CPU if x.is_cpu else len(x))
-        return torch.cat([self.expand(rows).T for rows in parts], 1)
+        """hᵀ comes out of its product contiguous, as the sums want it."""
+        levels, scale = self._quantise(_padded(x))
+        if not x.is_cpu:
+            return self._levels(self._units, levels, scale)
+        h = levels.new_empty(len(self._units), len(levels))
+        for units in spans(len(h), _UNITS_ON_CPU):
+            h[units] = self._levels(self._units[units], levels, scale)
+        return h
+
+    def _levels(self, units: Tensor, levels: Tensor, scale: Tensor) -> Tensor:
+        return self._staircase(torch._int_mm(units, levels.T), scale.view(1, -1)).view(torch.int8)
 
     def add(self, x: Tensor, gram: Tensor) -> None:
-        units = _padded(self.transposed(x))
+        units = self.transposed(x)
         for band in spans(len(units), self.band + -self.band % 32):
             target = gram[band, : band.stop]
             target += torch._int_mm(units[band], units[: band.stop].T)[: len(target), : len(gram)]
 
 
 class CompiledIntMm(IntMm):
-    """For a GPU. hᵀ comes out of its product contiguous, and `torch.compile` fuses each of the
-    passes before and after that product."""
+    """For a GPU. `torch.compile` fuses each of the passes before and after the expansion."""
 
     def __init__(self, matrix: Tensor, device: torch.device) -> None:
         super().__init__(matrix, device, banded=True)
         self._quantise = torch.compile(_quantised, dynamic=True)
         self._staircase = torch.compile(reference.staircase, dynamic=True)
-
-    def transposed(self, x: Tensor) -> Tensor:
-        levels, scale = self._quantise(_padded(x))
-        z = torch._int_mm(self._units, levels.T)
-        return self._staircase(z, scale.view(1, -1)).view(torch.int8)
 
 
 class Syrk(Matmuls):

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from segacil_ext.ops import floats
 from segacil_ext.ops.devices import moved
 from segacil_ext.ops.transformer import (
     Layer,
@@ -60,7 +61,8 @@ class Int8Network:
         embeddings = network.embeddings
         projection, places = embeddings.patch_embeddings.projection, embeddings.position_embeddings
         self._patch = projection.stride[0]
-        self._weight, self._bias = _snapped(projection.weight.flatten(1)), projection.bias.float()
+        self._weight = _snapped(projection.weight.flatten(1)).T.contiguous()
+        self._bias = projection.bias.float()
         self._first = (embeddings.cls_token + places[:, :1]).float()
         self._places = _snapped(places[0, 1:]).view(network.side, network.side, -1)
         self._last_places: tuple[tuple[int, int], Tensor] | None = None
@@ -82,8 +84,10 @@ class Int8Network:
         levels = (images.float() * (1 / _PIXEL_STEP)).round_()
         patches = levels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5)
         rows = patches.to(torch.float64, memory_format=torch.contiguous_format).flatten(3)
-        embedded: Tensor = (rows @ self._weight.T).float() * _PIXEL_STEP + self._bias
-        return (embedded + self._places_for(*rows.shape[1:3])).flatten(1, 2)
+        embedded = floats.multiply(rows.flatten(0, 2), self._weight).float()
+        embedded.mul_(_PIXEL_STEP).add_(self._bias)
+        places = self._places_for(*rows.shape[1:3]).flatten(0, 1)
+        return embedded.view(len(images), *places.shape).add_(places)
 
     def _places_for(self, height: int, width: int) -> Tensor:
         held = self._last_places

@@ -8,15 +8,14 @@ from torch import Tensor
 from segacil_ext.head import projection as projections
 from segacil_ext.head import triangle
 from segacil_ext.head.sums import Sums
+from segacil_ext.ops import floats
 
 
 def factorise(sums: Sums, gamma: float, unit: float) -> Tensor:
     """The Cholesky factor L of G + γI, computed in place in one new matrix."""
-    matrix = triangle.for_lapack(sums.gram).mul_(unit**2)
+    matrix = triangle.to_factorise(sums.gram, unit**2)
     matrix.diagonal().add_(gamma)
-    failed = torch.empty((), dtype=torch.int32, device=matrix.device)
-    torch.linalg.cholesky_ex(matrix, out=(matrix, failed))
-    if failed:
+    if not floats.cholesky(matrix):
         raise ValueError(
             f"G + γI is not positive definite in float64: gamma = {gamma:g} is too small for "
             "features of this size, or rows were subtracted that were never learned. "
@@ -26,10 +25,8 @@ def factorise(sums: Sums, gamma: float, unit: float) -> Tensor:
 
 
 def solve(factor: Tensor, sums: Sums, unit: float) -> Tensor:
-    """Φ = (G + γI)⁻¹ Q, Eq. 7. `torch.cholesky_solve` would copy the factor."""
-    half = torch.linalg.solve_triangular(factor, sums.cross.double() * unit, upper=False)
-    weight: Tensor = torch.linalg.solve_triangular(factor.mT, half, upper=True)
-    return weight.contiguous()
+    """Φ = (G + γI)⁻¹ Q, Eq. 7."""
+    return floats.solve(factor, sums.cross.double() * unit)
 
 
 def invert(factor: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from segacil_ext.head.change import Change
 from segacil_ext.head.inputs import MAX_CLASSES
 from segacil_ext.head.projection import sum_dtype, unit
 from segacil_ext.head.sums import Sums, widen
+from segacil_ext.ops import floats
 from segacil_ext.ops.reference import TOP
 
 
@@ -25,7 +26,7 @@ class State:
 
     # Caches: each can be had again from the above.
     weight: Tensor | None = None  # Φ
-    inverse: Tensor | None = None  # Ψ, held only after a Woodbury step
+    inverse: Tensor | None = None  # Ψ, after a Woodbury step. The CPU keeps its lower triangle.
     snapped: Tensor | None = field(default=None, init=False)
     own: Tensor | None = field(default=None, init=False)
     used: bool = field(default=False, init=False)  # the weights have been asked for
@@ -105,7 +106,8 @@ class State:
             self.projection, change.applied_to(self.sums, refusal), self.gamma, self.presumed
         )
         if not change.grams and self.inverse is not None and self.weight is not None:
-            shift = self.inverse @ change.cross.to(self.inverse) * self.unit
+            shift = floats.multiply_symmetric(self.inverse, change.cross.to(self.inverse))
+            shift *= self.unit
             classes = max(self.sums.classes, shift.shape[1])
             weight = widen(self.weight, classes) + widen(shift, classes)
             state.weight = weight[:, : state.sums.classes].contiguous()
@@ -113,6 +115,9 @@ class State:
         return state
 
     def to(self, device: torch.device) -> "State":
-        optional: Any = self.presumed, self.weight, self.inverse
+        inverse = self.inverse
+        if inverse is not None and inverse.device != device:
+            inverse = triangle.symmetric(inverse.tril())
+        optional: Any = self.presumed, self.weight, inverse
         moved = (part if part is None else part.to(device) for part in optional)
         return State(self.projection.to(device), self.sums.to(device), self.gamma, *moved)

@@ -53,7 +53,8 @@ class Recursion:
             self._held = inverse, weight
             for rows in spans(len(features), _WOODBURY_ROWS):
                 h = ops.expand(features[rows], start.projection).double() * start.unit
-                self._accurate = self._accurate & ops.woodbury(h, labels[rows], inverse, weight)
+                accurate = ops.woodbury(h, labels[rows], inverse, weight, lower=True)
+                self._accurate = self._accurate & accurate
 
     def result(self) -> tuple[Tensor, Tensor] | None:
         return self._held if self._accurate else None

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from segacil_ext.head import triangle
 from segacil_ext.head.projection import sum_dtype
+from segacil_ext.ops import floats
 from segacil_ext.ops.reference import TOP
 
 
@@ -66,12 +67,10 @@ class Sums:
         Their scatter about their classes' means, G - Q diag(counts)⁻¹ Qᵀ, has no negative
         eigenvalue. Taking out rows that are not there gives it one, unless many like them are.
         """
-        scatter, cross = triangle.for_lapack(self.gram), self.cross.double()
-        scatter.addmm_(cross / self.counts.clamp(min=1), cross.T, alpha=-1)
+        scatter = triangle.to_factorise(self.gram)
+        floats.add_outer(scatter, (self.cross / self.counts.clamp(min=1).double().sqrt()).T, -1)
         scatter.diagonal().add_(1e-9 * float(before.gram.diagonal().max()) or 1)  # for rounding
-        failed = torch.empty((), dtype=torch.int32, device=scatter.device)
-        torch.linalg.cholesky_ex(scatter, out=(scatter, failed))
-        return not failed
+        return floats.cholesky(scatter)
 
 
 def _rounding(sums: Tensor) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from segacil_ext.ops import floats
 from segacil_ext.ops.blocks import BAND, spans
 
 Term = tuple[Tensor, int]  # a matrix, and 1 or -1
@@ -88,14 +89,15 @@ def symmetric(lower: Tensor) -> Tensor:
     return full
 
 
-def for_lapack(lower: Tensor) -> Tensor:
-    """A float64 copy that lies column by column. A Cholesky factorisation reads no more."""
+def to_factorise(lower: Tensor, factor: float = 1) -> Tensor:
+    """A float64 multiple, which lies as `floats.cholesky` wants it."""
     if lower.is_cpu and len(lower) <= _KEPT_WIDTH:
-        copy = _spare_for(len(lower)).take(len(lower)).view(torch.float64).zero_().mT
+        copy = _spare_for(len(lower)).take(len(lower)).view(torch.float64)
     else:
-        copy = zeros(len(lower), torch.float64, lower.device).mT
+        copy = zeros(len(lower), torch.float64, lower.device)
+    copy = copy if floats.has_kernels(lower) else copy.mT
     for band in spans(len(copy), _TRANSPOSED_ROWS):
-        copy[band, : band.stop] = lower[band, : band.stop]
+        copy[band, : band.stop].copy_(lower[band, : band.stop]).mul_(factor)
     return copy
 
 

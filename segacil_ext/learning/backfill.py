@@ -21,6 +21,7 @@ from segacil_ext.head.analytic import AnalyticHead
 from segacil_ext.head.change import Change
 from segacil_ext.head.sums import Sums, widen
 from segacil_ext.learning.history import History, Share
+from segacil_ext.ops import floats
 from segacil_ext.ops.blocks import BAND, PANEL_ROWS, spans
 
 _ONE = 2**20  # a label of 1, in the teacher's integers
@@ -31,7 +32,7 @@ _LEAST_OWN_SCORE = 0.5
 _SKETCHED = 2048  # of h's units, which are enough to compare two sets of rows
 # Rows that vary in more directions than this, as those of photographs do, are too varied for a few
 # images to stand for them. The new rows must then vary in the same way, to this cosine.
-_VARIED, _ALIKE = 40, 0.7
+_VARIED, _ALIKE = 40, 0.85
 _NEAR = 0.3  # of the variance: the squared distance between the means of images of one kind
 
 
@@ -45,19 +46,18 @@ def teachers(
     rows = int(sums.counts.sum() - earlier.counts.sum())
     if (trust := _trust(earlier, sums, head.tensors()["projection"].cpu(), encoded)) is None:
         return None
-    matrix = triangle.for_lapack(sums.gram)
+    matrix = triangle.to_factorise(sums.gram)
     for band in spans(len(matrix), BAND):
         matrix[band, : band.stop].sub_(earlier.gram[band, : band.stop], alpha=1 - trust)
     # The earlier classes' rows are known not to be of the late one. Their means are at hand.
-    marked = earlier.cross[:, 1:].double()
-    matrix.addmm_(marked / earlier.counts[1:].clamp(min=1), marked.T)
+    roots = earlier.counts[1:].clamp(min=1).double().sqrt()
+    floats.add_outer(matrix, (earlier.cross[:, 1:] / roots).T)
     length = float(sums.gram.trace() - earlier.gram.trace()) / rows
     unit = projection.unit(head.tensors()["projection"])
     matrix.diagonal().add_(max(head.gamma / unit**2, _RIDGE_ROWS * length))
-    torch.linalg.cholesky_ex(matrix, out=(matrix, torch.empty((), dtype=torch.int32)))
+    floats.cholesky(matrix)
     cross = sums.cross[:, labels].double()
-    half = torch.linalg.solve_triangular(matrix, cross, upper=False)
-    weight = torch.linalg.solve_triangular(matrix.mT, half, upper=True)
+    weight = floats.solve(matrix, cross)
     own_scores = (weight * cross).sum(0) / sums.counts[labels]
     scaled: Tensor = weight / own_scores.clamp(_LEAST_OWN_SCORE, 1) * _ONE
     return scaled if sums.cross.is_floating_point() else scaled.round().long()

@@ -8,8 +8,7 @@ from torch import Tensor
 # Each panel reads and writes all of G, which is a small cost from about this many rows on.
 PANEL_ROWS = 2048
 
-# A narrow head's panel is done in a millisecond or two, so its calls cost more than its G.
-_NARROW = 2048
+CPU_PANEL_ROWS = 2 * PANEL_ROWS  # of the int8 sums
 
 # The float64 kernel takes as many bytes at a time, so that the same blocks fit the caches.
 FLOAT64_PANEL_ROWS = PANEL_ROWS // 8
@@ -25,9 +24,7 @@ BAND = 512
 
 def panel_rows(projection: Tensor, device: torch.device) -> int:
     """The rows that `device` should be given at a time."""
-    if device.type == "cuda":
-        return gpu_panel_rows(projection)
-    return PANEL_ROWS * (2 if projection.shape[1] <= _NARROW else 1)
+    return gpu_panel_rows(projection) if device.type == "cuda" else CPU_PANEL_ROWS
 
 
 def gpu_panel_rows(projection: Tensor) -> int:

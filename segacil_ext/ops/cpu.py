@@ -1,17 +1,24 @@
 """The operators on the CPU kernels, a panel to each call. In float64, BLAS makes h."""
 
 import os
+from contextlib import nullcontext
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from segacil_ext.ops import checks, native, reference
-from segacil_ext.ops.blocks import FLOAT64_PANEL_ROWS, PANEL_ROWS, panel_rows, spans
+from segacil_ext.ops import checks, fallback, native, reference
+from segacil_ext.ops.blocks import CPU_PANEL_ROWS, PANEL_ROWS, spans
+from segacil_ext.ops.race import Race
 
 module = native.load("cpu")
 INSTRUCTION_SETS: tuple[str, ...] = tuple(module.instruction_sets())
 THREADED: bool = module.threaded
+
+# The dense kernel takes half a panel at a time, so that a tile's rows stay in L1. But up to this
+# width a panel is done in a few milliseconds, and more calls would cost more.
+_NARROW = 2048
 
 
 def instruction_set() -> str:
@@ -34,9 +41,7 @@ def expand(features: Tensor, projection: Tensor) -> Tensor:
     if projection.is_floating_point():
         return reference.expand(features, projection)
     levels = features.new_empty(len(features), projection.shape[1], dtype=torch.uint8)
-    for rows in spans(len(features), PANEL_ROWS):
-        module.expand(*_operands(features[rows], projection), levels[rows].data_ptr())
-    return levels
+    return _expand_into(levels, features, projection)
 
 
 def accumulate(
@@ -47,16 +52,23 @@ def accumulate(
     cross: Tensor,
     start: Tensor | None = None,
 ) -> None:
-    """With `start`, for int8 and at least one row: gram = start + hᵀh, in the same pass."""
-    if projection.is_floating_point():
-        _accumulate_float64(features, labels, projection, gram, cross)
-        return
-    classes = cross.shape[1]
-    for rows in spans(len(features), panel_rows(projection, projection.device)):
-        operands = _operands(features[rows], projection)
+    """For int8. With `start`, and at least one row: gram = start + hᵀh, in the same pass."""
+    race = _race(instruction_set(), *projection.shape, torch.get_num_threads())
+    for rows in spans(len(features), CPU_PANEL_ROWS):
         source = gram if start is None or rows.start else start
-        sums = source.data_ptr(), gram.data_ptr(), cross.data_ptr()
-        module.accumulate(*operands, labels[rows].data_ptr(), classes, *sums)
+        is_fair = source is gram and rows.stop - rows.start == CPU_PANEL_ROWS
+        with race.turn() if is_fair else nullcontext(race.leader) as route:
+            if route == "vendor" and is_fair:
+                _by_vendor(features[rows], labels[rows], projection, gram, cross)
+            else:
+                sums = source, gram, cross
+                _by_kernels(features[rows], labels[rows], projection, *sums, route == "sparse")
+
+
+def routes() -> list[str]:
+    """The ways to the sums that may be the fastest here. All give the same integers."""
+    has_amx = "SEGACIL_CPU" not in os.environ and torch.cpu._is_amx_tile_supported()
+    return ["sparse"] * machine().has_sparse + ["dense"] + ["vendor"] * has_amx
 
 
 def score(features: Tensor, projection: Tensor, weight: Tensor) -> Tensor:
@@ -71,16 +83,40 @@ def score(features: Tensor, projection: Tensor, weight: Tensor) -> Tensor:
     return scores
 
 
-def _accumulate_float64(
+@lru_cache(maxsize=8)
+def _race(*conditions: object) -> Race:
+    return Race(routes())
+
+
+def _expand_into(levels: Tensor, features: Tensor, projection: Tensor) -> Tensor:
+    for rows in spans(len(features), PANEL_ROWS):
+        operands = _operands(features[rows], projection)
+        module.expand(*operands, levels[rows].data_ptr(), *levels.stride())
+    return levels
+
+
+def _by_kernels(
+    features: Tensor,
+    labels: Tensor,
+    projection: Tensor,
+    start: Tensor,
+    gram: Tensor,
+    cross: Tensor,
+    skips: bool,
+) -> None:
+    for rows in spans(
+        len(features), CPU_PANEL_ROWS if skips or len(gram) <= _NARROW else PANEL_ROWS
+    ):
+        sums = (gram if rows.start else start).data_ptr(), gram.data_ptr(), cross.data_ptr()
+        operands = _operands(features[rows], projection)
+        module.accumulate(*operands, labels[rows].data_ptr(), cross.shape[1], *sums, skips)
+
+
+def _by_vendor(
     features: Tensor, labels: Tensor, projection: Tensor, gram: Tensor, cross: Tensor
 ) -> None:
-    if not machine().has_float64:
-        reference.accumulate(features, labels, projection, gram, cross)
-        return
-    sums = cross.shape[1], gram.data_ptr(), cross.data_ptr()
-    for rows in spans(len(features), FLOAT64_PANEL_ROWS):
-        h = reference.expand(features[rows], projection).contiguous()
-        module.accumulate_float(machine(), h.data_ptr(), *h.shape, labels[rows].data_ptr(), *sums)
+    units = features.new_empty(len(gram), len(features), dtype=torch.uint8)
+    fallback.add_levels(_expand_into(units.T, features, projection), labels, gram, cross)
 
 
 def machine() -> Any:

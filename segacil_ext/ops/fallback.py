@@ -35,16 +35,21 @@ def accumulate(
     if projection.dtype != torch.int8:
         reference.accumulate(features, labels, projection, gram, cross)
         return
-    width, classes = cross.shape
-    ids = torch.arange(classes, device=labels.device)
     for rows in spans(len(features), _ROWS):
-        units = _padded(expand(features[rows], projection).view(torch.int8).T)
-        members = _padded((ids[:, None] == labels[rows]).to(torch.int8))
-        cross += _product(units, members)[:width, :classes]
-        for band in spans(len(units), _BAND):
-            target = gram[band, : band.stop]
-            product = _product(units[band], units[: band.stop]).tril_(band.start)
-            target += product[: len(target), :width]
+        add_levels(expand(features[rows], projection), labels[rows], gram, cross)
+
+
+def add_levels(h: Tensor, labels: Tensor, gram: Tensor, cross: Tensor) -> None:
+    """It is quickest if h lies column by column."""
+    width, classes = cross.shape
+    units, ids = _padded(h.view(torch.int8).T), torch.arange(classes, device=labels.device)
+    members = _padded((ids[:, None] == labels).to(torch.int8))
+    cross += _product(units, members)[:width, :classes]
+    for band in spans(len(units), _BAND):
+        target = gram[band, : band.stop]
+        product = _product(units[band], units[: band.stop])
+        product[:, band].tril_()
+        target += product[: len(target), :width]
 
 
 def score(features: Tensor, projection: Tensor, weight: Tensor) -> Tensor:
@@ -55,8 +60,8 @@ def score(features: Tensor, projection: Tensor, weight: Tensor) -> Tensor:
 
 
 def _padded(matrix: Tensor) -> Tensor:
-    rows, columns = matrix.shape
-    return pad(matrix, (0, -columns % _MULTIPLE, 0, -rows % _MULTIPLE)).contiguous()
+    rows, columns = (-size % _MULTIPLE for size in matrix.shape)
+    return (pad(matrix, (0, columns, 0, rows)) if rows or columns else matrix).contiguous()
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:

@@ -8,9 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
-from segacil_ext.ops import checks, cpu, devices, reference
+from segacil_ext.ops import checks, cpu, devices, floats, reference
 from segacil_ext.ops.backend import Expanding
+from segacil_ext.ops.blocks import FLOAT64_PANEL_ROWS, spans
 from segacil_ext.ops.cuda import Kernels
 
 _library = torch.library.Library("segacil", "DEF")
@@ -54,15 +56,22 @@ def _accumulate(
     checks.check_accumulate(features, labels, projection, gram, cross, start)
     checks.check_labels(labels, cross.shape[1], "cross")
     backend, operands = _backend(projection), (features.detach(), labels, projection, gram, cross)
-    if backend is cpu and projection.dtype == torch.int8 and len(features):
-        cpu.accumulate(*operands, start)
-        return
-    if isinstance(backend, Kernels) and len(features):
+    in_doubles = backend is cpu and projection.is_floating_point()
+    if len(features) and not in_doubles and (backend is cpu or isinstance(backend, Kernels)):
         backend.accumulate(*operands, start)
         return
     if start is not None:
         reference.copy_triangle(start, gram)
-    backend.accumulate(*operands)
+    (_accumulate_doubles if in_doubles else backend.accumulate)(*operands)
+
+
+def _accumulate_doubles(
+    features: Tensor, labels: Tensor, projection: Tensor, gram: Tensor, cross: Tensor
+) -> None:
+    for rows in spans(len(features), FLOAT64_PANEL_ROWS):
+        h = reference.expand(features[rows], projection)
+        floats.add_outer(gram, h)
+        cross += floats.multiply(one_hot(labels[rows], cross.shape[1]).double().T, h).T
 
 
 def _score(features: Tensor, projection: Tensor, weight: Tensor) -> Tensor:
@@ -75,13 +84,22 @@ def _scored_shape(features: Tensor, projection: Tensor, weight: Tensor) -> Tenso
     return weight.new_empty(features.shape[0], weight.shape[1])
 
 
-def _woodbury(h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor) -> Tensor:
+def _woodbury(
+    h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor, lower: bool = False
+) -> Tensor:
     checks.check_woodbury(h, labels, inverse, weight)
     checks.check_labels(labels, weight.shape[1], "weight")
-    return devices.backend(h.device).woodbury(h.detach(), labels, inverse, weight)
+    h = h.detach()
+    if not (lower and h.is_cpu):
+        return devices.backend(h.device).woodbury(h, labels, inverse, weight)
+    gain, accurate = reference.gain(h, labels, floats.multiply_symmetric(inverse, h.T).T, weight)
+    floats.add_outer(inverse, gain, -1)
+    return accurate
 
 
-def _woodbury_shape(h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor) -> Tensor:
+def _woodbury_shape(
+    h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor, lower: bool = False
+) -> Tensor:
     checks.check_woodbury(h, labels, inverse, weight)
     return h.new_empty((), dtype=torch.bool)
 
@@ -109,8 +127,9 @@ accumulate: Callable[..., None] = _register(
 score: Callable[[Tensor, Tensor, Tensor], Tensor] = _register(
     "score(Tensor features, Tensor projection, Tensor weight) -> Tensor", _score, _scored_shape
 )
-woodbury: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] = _register(
-    "woodbury(Tensor h, Tensor labels, Tensor(a!) inverse, Tensor(b!) weight) -> Tensor",
+woodbury: Callable[..., Tensor] = _register(
+    "woodbury(Tensor h, Tensor labels, Tensor(a!) inverse, Tensor(b!) weight,"
+    " bool lower=False) -> Tensor",
     _woodbury,
     _woodbury_shape,
 )

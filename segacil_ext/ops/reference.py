@@ -78,13 +78,17 @@ def woodbury(h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor) -> Tens
     With S = I + h Ψ hᵀ = L Lᵀ and V = L⁻¹ h Ψ, these are Ψ -= VᵀV and Φ += Vᵀ L⁻¹ (y - h Φ).
     Returns whether the update was accurate. If it was not, Ψ and Φ are of no further use.
     """
-    projected = h @ inverse
+    v, accurate = gain(h, labels, h @ inverse, weight)
+    inverse.addmm_(v.T, v, alpha=-1)
+    return accurate
+
+
+def gain(h: Tensor, labels: Tensor, projected: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """From h Ψ, updates Φ. Returns V, and whether it is accurate."""
     innovation = projected @ h.T
     innovation.diagonal().add_(1)
     factor, failed = torch.linalg.cholesky_ex(innovation)
-    gain = torch.linalg.solve_triangular(factor, projected, upper=False)
+    v = torch.linalg.solve_triangular(factor, projected, upper=False)
     residual = one_hot(labels, weight.shape[1]).double() - h @ weight
-    weight.addmm_(gain.T, torch.linalg.solve_triangular(factor, residual, upper=False))
-    inverse.addmm_(gain.T, gain, alpha=-1)
-    accurate: Tensor = (failed == 0) & (innovation.trace() < MAX_INNOVATION)
-    return accurate
+    weight.addmm_(v.T, torch.linalg.solve_triangular(factor, residual, upper=False))
+    return v, (failed == 0) & (innovation.trace() < MAX_INNOVATION)

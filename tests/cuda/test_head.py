@@ -124,6 +124,4 @@ def test_masks_are_reduced_as_the_cpu_reduces_them(device, monkeypatch, size):
 def test_a_gpu_panel_fits_its_budget_and_an_int32(shape, dtype, wanted):
     matrix = torch.empty(shape, dtype=dtype, device="meta")
     assert blocks.panel_rows(matrix, torch.device("cuda")) == wanted
-    assert blocks.panel_rows(matrix, torch.device("cpu")) == (
-        4096 if matrix.shape[1] <= 2048 else 2048
-    )
+    assert blocks.panel_rows(matrix, torch.device("cpu")) == 4096

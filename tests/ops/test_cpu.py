@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from segacil_ext import ops
 from segacil_ext.head import projection, ridge
-from segacil_ext.ops import reference
+from segacil_ext.ops import cpu, reference
 from segacil_ext.ops.checks import FEATURE_DTYPES
+from segacil_ext.ops.race import Race
 from tests.support import fitted, rows, same, threads
 
 pytestmark = pytest.mark.usefixtures("kernels")
@@ -68,6 +69,16 @@ def test_rows_as_alike_as_neighbouring_pixels(likeness):
     check((regions + torch.randn(7, 300, 48)).flatten(0, 1), draw(48, 200))
 
 
+@pytest.mark.parametrize("route", ["sparse", "dense", "vendor"])
+@pytest.mark.parametrize(("count", "width"), [(1030, 1), (1500, 333), (4096 + 1100, 65)])
+def test_every_route_gives_the_same_sums(route, count, width, monkeypatch):
+    """Rows in a few tight groups leave half of the quads zero."""
+    monkeypatch.setattr(cpu, "_race", lambda *_: Race([route]))
+    features = torch.randn(9, 6)[torch.randint(9, (count,))] + torch.randn(count, 6) / 9
+    given = features, torch.randint(3, (count,)), draw(6, width), 3
+    assert same(summed(ops, *given), summed(reference, *given))
+
+
 @pytest.mark.parametrize("runner", ["avx512", "avx2", "portable"], indirect=True)
 @pytest.mark.parametrize("quads", [2, 4, 8])
 @pytest.mark.parametrize("sign", [1, -1])
@@ -115,7 +126,8 @@ def test_bytes_that_are_not_quantised_rows_count_as_any_other_numbers():
 
 @pytest.mark.parametrize(("count", "width"), [(0, 9), (5, 70), (4200, 130)])
 def test_a_sum_may_start_from_another_matrix(precision, count, width):
-    features, labels = torch.randint(-9, 10, (count, 7)).float(), torch.randint(3, (count,))
+    features = torch.randint(-9, 10, (count // 8 + 1, 7)).repeat_interleave(8, 0)[:count].float()
+    labels = torch.randint(3, (count,))
     matrix = draw(7, width).to(getattr(torch, precision))
     start, gram, cross = (
         torch.randint(2**40, (width, columns)).to(projection.sum_dtype(matrix))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from segacil_ext.ops import cpu
+from segacil_ext.ops import cpu, floats
 from segacil_ext.ops.pixels.axis import Axis
 from segacil_ext.ops.pixels.reference import FILTERS, REACH, Gains, guide_of
 
@@ -27,8 +27,7 @@ def score(
 ) -> Tensor:
     spare, size = -len(weight) % _TILE_ROWS, cells.shape[2]
     projection, weight = pad(projection, (0, spare)), pad(weight.float(), (0, 0, 0, spare))
-    with torch.autocast("cpu", enabled=False):
-        projected = cells @ projection[:size].float()
+    projected = floats.multiply(cells.flatten(0, 1), projection[:size].float())
     shares = down.share.float(), across.share.float()
     sides = [
         cpu.module.Side(axis.before.data_ptr(), share.data_ptr(), len(axis), count)

@@ -16,7 +16,7 @@ from tests.support import ROOT
 
 HERE = Path(__file__).parent
 SOURCES = ROOT / "csrc/cpu"
-PARTS = "buffer", "operands", "operators", "pixels", "transformer"
+PARTS = "buffer", "operands", "floats", "operators", "pixels", "transformer"
 COMMON = [HERE / "driver.cpp", *(SOURCES / f"{name}.cpp" for name in PARTS)]
 OPTIONS = ["-std=c++17", "-ffp-contract=off", "-fno-math-errno", f"-I{SOURCES}"]
 HOST = shlex.split(os.environ.get("CXX", "c++"))

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "dispatch.h"
+#include "floats.h"
 #include "operators.h"
 #include "pixels.h"
 #include "transformer.h"
@@ -54,7 +55,10 @@ enum Operator : Index {
   kExpand,
   kAccumulate,
   kScore,
-  kAccumulateFloat,
+  kMultiplyFloats,
+  kMultiplyDoubles,
+  kMultiplySymmetric,
+  kAddOuter,
   kNormalise,
   kPackWeights,
   kLinear,
@@ -71,7 +75,7 @@ struct Call {
 };
 
 void serve_head(const Machine& machine, const Call& call) {
-  const auto [dtype, rows, size, row_stride, stride, width, classes, unused] = call.numbers;
+  const auto [dtype, rows, size, row_stride, stride, width, classes, option] = call.numbers;
   const Array values;
   const Features x{values, Dtype(dtype), rows, size, row_stride, stride};
   if (call.what == kQuantise) {
@@ -79,26 +83,35 @@ void serve_head(const Machine& machine, const Call& call) {
     quantise(machine, x, levels);
     return levels.send();
   }
-  if (call.what == kAccumulateFloat) {
-    const Array labels, gram, cross;
-    accumulate_float(machine, values, rows, width, labels, classes, gram, cross);
-    return gram.send(), cross.send();
-  }
   const Array matrix;
   const Projection w{matrix, width};
   if (call.what == kExpand) {
     const Array levels;
-    expand(machine, x, w, levels);
+    expand(machine, x, w, levels, classes, option);
     levels.send();
   } else if (call.what == kAccumulate) {
     const Array labels, start, gram, cross;
-    accumulate(machine, x, w, labels, classes, start.empty() ? gram : start, gram, cross);
+    accumulate(machine, x, w, labels, classes, start.empty() ? gram : start, gram, cross, option);
     gram.send(), cross.send();
   } else {
     const Array weight, scores;
     score(machine, x, w, weight, classes, scores);
     scores.send();
   }
+}
+
+template <class Real>
+void serve_floats(const Machine& machine, const Call& call) {
+  const auto [rows, depth, down, across, columns, right_down, right_across, pitch] = call.numbers;
+  const Array first, second, out;
+  const Matrix<Real> left{first, rows, depth, down, across};
+  const Matrix<Real> right{second, depth, columns, right_down, right_across};
+  if constexpr (sizeof(Real) == sizeof(double)) {
+    if (call.what == kMultiplySymmetric) multiply_symmetric(machine, left, right, out);
+    if (call.what == kAddOuter) add_outer(machine, left, call.real, out, pitch);
+  }
+  if (call.what < kMultiplySymmetric) multiply<Real>(machine, left, right, out);
+  out.send();
 }
 
 void serve_transformer(const Machine& machine, const Call& call) {
@@ -150,8 +163,11 @@ void serve_pixels(const Machine& machine, const Call& call) {
 void serve(const Machine& machine, const Call& call) {
   if (call.what == kHasFloat) {
     std::putchar(machine.kernels.float_gram != nullptr);
-  } else if (call.what < kNormalise) {
+    std::putchar(machine.kernels.sparse_gram != nullptr);
+  } else if (call.what < kMultiplyFloats) {
     serve_head(machine, call);
+  } else if (call.what < kNormalise) {
+    (call.what == kMultiplyFloats ? serve_floats<float> : serve_floats<double>)(machine, call);
   } else {
     (call.what < kFilterBank ? serve_transformer : serve_pixels)(machine, call);
   }

@@ -3,13 +3,15 @@
 import ctypes
 import struct
 import subprocess
+from functools import partialmethod
 from typing import NamedTuple
 
 from segacil_ext.ops.checks import ROW_DTYPES
 from segacil_ext.ops.pixels import FILTERS, REACH
 
 OPERATORS = [
-    *("has_float", "quantise", "expand", "accumulate", "score", "accumulate_float"),
+    *("has_float", "quantise", "expand", "accumulate", "score"),
+    *("multiply_floats", "multiply_doubles", "multiply_symmetric", "add_outer"),
     *("normalise", "pack_weights", "linear", "attention", "filter_bank", "smooth", "score_pixels"),
 ]
 VECTOR = 4 * 32  # bytes of one feature of a bundle
@@ -18,6 +20,7 @@ VECTOR = 4 * 32  # bytes of one feature of a bundle
 class Machine(NamedTuple):
     threads: int
     has_float64: bool
+    has_sparse: bool
 
 
 class Features(NamedTuple):
@@ -32,6 +35,18 @@ class Features(NamedTuple):
 class Projection(NamedTuple):
     address: int
     width: int
+
+
+class Matrix(NamedTuple):
+    address: int
+    rows: int
+    columns: int
+    down: int
+    across: int
+
+    def array(self, size=8):
+        last = (self.rows - 1) * self.down + (self.columns - 1) * self.across
+        return self.address, (last + 1) * size * bool(self.rows and self.columns)
 
 
 class Bundles(NamedTuple):
@@ -87,42 +102,43 @@ class Emulated:
     """An array is its address and its size in bytes. One whose address is 0 is sent empty."""
 
     Features, Projection, Bundles, Norm, ByteRows = Features, Projection, Bundles, Norm, ByteRows
-    Side, Pixels = Side, Pixels
+    Side, Pixels, Matrix = Side, Pixels, Matrix
 
     def __init__(self, command, name):
         self._name = name
         self._driver = subprocess.Popen(
             [*command, name], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
-        self._call("has_float", Machine(1, False), [], [], [])
-        self._has_float64 = self._receive(1) == b"\1"
+        self._call("has_float", Machine(1, False, False), [], [], [])
+        self._has = list(map(bool, self._receive(2)))
 
     def close(self):
         self._driver.communicate()
 
     def Machine(self, name, threads):
         assert name == self._name
-        return Machine(threads, self._has_float64)
+        return Machine(threads, *self._has)
 
     def quantise(self, machine, x, levels):
         self._call("quantise", machine, x[1:], [_span(x)], [(levels, x.rows * x.size)])
 
-    def expand(self, machine, x, w, levels):
-        self._expanding("expand", machine, x, w, 0, [], [(levels, x.rows * w.width)])
+    def expand(self, machine, x, w, levels, *strides):
+        written = Matrix(levels, x.rows, w.width, *strides).array(1)
+        self._expanding("expand", machine, x, w, strides, [], [written])
 
-    def accumulate(self, machine, x, w, labels, classes, start, gram, cross):
+    def accumulate(self, machine, x, w, labels, classes, start, gram, cross, skips):
         read = [(labels, 8 * x.rows), (start * (start != gram), 8 * w.width**2)]
         sums = [(gram, 8 * w.width**2), (cross, 8 * w.width * classes)]
-        self._expanding("accumulate", machine, x, w, classes, read, sums)
+        self._expanding("accumulate", machine, x, w, [classes, skips], read, sums)
 
     def score(self, machine, x, w, weight, classes, scores):
         read, written = [(weight, 8 * w.width * classes)], [(scores, 8 * x.rows * classes)]
-        self._expanding("score", machine, x, w, classes, read, written)
+        self._expanding("score", machine, x, w, [classes], read, written)
 
-    def accumulate_float(self, machine, h, rows, width, labels, classes, gram, cross):
-        read = [(h, 8 * rows * width), (labels, 8 * rows)]
-        sums = [(gram, 8 * width**2), (cross, 8 * width * classes)]
-        self._call("accumulate_float", machine, [0, rows, 0, 0, 0, width, classes], read, sums)
+    def add_outer(self, machine, h, sign, lower, pitch):
+        written = Matrix(lower, h.columns, h.columns, pitch, 1).array()
+        numbers = [*h[1:], 0, 0, 0, pitch]
+        self._call("add_outer", machine, numbers, [h.array(), (0, 0)], [written], sign)
 
     def normalise(self, machine, x, norm, out):
         read, written = _normed(x, norm), [x.array(out, x.size)]
@@ -160,9 +176,17 @@ class Emulated:
         numbers = [*sides, x.size, x.count, w.width, classes]
         self._call("score_pixels", machine, numbers, read, [(scores, 4 * classes * pixels)])
 
-    def _expanding(self, what, machine, x, w, classes, read, written):
+    def _multiply(self, what, size, machine, left, right, out):
+        read, written = [left.array(size), right.array(size)], size * left.rows * right.columns
+        self._call(what, machine, [*left[1:], *right[2:]], read, [(out, written)])
+
+    multiply_floats = partialmethod(_multiply, "multiply_floats", 4)
+    multiply_doubles = partialmethod(_multiply, "multiply_doubles", 8)
+    multiply_symmetric = partialmethod(_multiply, "multiply_symmetric", 8)
+
+    def _expanding(self, what, machine, x, w, numbers, read, written):
         read = [_span(x), (w.address, x.size * w.width), *read]
-        self._call(what, machine, [*x[1:], w.width, classes], read, written)
+        self._call(what, machine, [*x[1:], w.width, *numbers], read, written)
 
     def _call(self, what, machine, numbers, read, written, real=0):
         pipe, numbers = self._driver.stdin, [*numbers, *[0] * (8 - len(numbers))]

@@ -1,0 +1,19 @@
+from types import SimpleNamespace
+
+from segacil_ext.ops import race
+
+
+def test_the_fastest_route_leads_and_a_loser_can_come_back(monkeypatch):
+    clock, costs = [0], {"a": 3, "b": 1, "c": 2}
+    monkeypatch.setattr(race, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    runners = race.Race(list(costs))
+
+    def turns(count):
+        for _ in range(count):
+            with runners.turn() as route:
+                clock[0] += costs[route]
+            yield route
+
+    assert "".join(turns(32)) == "abc" + "b" * 12 + "a" + "b" * 15 + "c"
+    costs["a"] = 0.5
+    assert "".join(turns(18)) == "b" * 15 + "aaa"
