@@ -60,13 +60,14 @@ def compare(sets, labels, names):
             scores[folder.name].append(score)
             predicting[folder.name].append(seconds)
             print(labels, folder.name, name, f"{score:.1f}", file=sys.stderr)
-            if name in ("ours", "forest"):
+            if name in ("ours", "forest") and labels == "train":
                 large[folder.name].append(timed(predict, mosaic([i for i, _ in pairs], LARGE))[1])
     means = list(map(fmean, zip(*scores.values(), strict=True)))
     show(f"mIoU, from {labels}/", names, {**scores, "mean": means})
     show(f"Seconds to learn {labels}/", names, learning)
     show("Seconds to predict test/", names, predicting)
-    show(f"Seconds for {LARGE} × {LARGE}", [n for n in names if n in ("ours", "forest")], large)
+    if labels == "train":
+        show(f"Seconds for {LARGE} × {LARGE}", [n for n in names if n in ("ours", "forest")], large)
 
 
 if __name__ == "__main__":

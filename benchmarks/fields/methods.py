@@ -58,8 +58,9 @@ def forest(folder):
 
 
 def boosting(folder):
-    """As Convpaint does: gradient boosting on an encoder's features. These are our own rows."""
-    recipe = sx.Segmenter(sx.load_encoder("dinov2_small"), features="pixels").recipe
+    """As Convpaint does: gradient boosting on an encoder's features. These are our rows, at one scale."""
+    encoder = sx.load_encoder("dinov2_small")
+    recipe = sx.Segmenter(encoder, features="pixels", emphasis="even").recipe
     made = ((recipe.view(Raster(i)).rows(p).numpy(), y) for i, p, y in drawn(examples(folder)))
     trees = HistGradientBoostingClassifier(
         max_depth=5, max_bins=63, l2_regularization=1, early_stopping=False, random_state=0

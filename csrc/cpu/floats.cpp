@@ -93,7 +93,7 @@ void multiply_symmetric(const Machine& machine, const Matrix<double>& lower,
       double* copy = copies.of(thread);
       for (Index r = 0; r < rows; ++r) {
         const double* from = lower.data + (top + r) * lower.down + left;
-        for (Index c = 0; c < kSide; c += 8) __builtin_prefetch(from + 4 * lower.down + c);
+        for (Index c = 0; c < kSide; c += 8) __builtin_prefetch(from + 16 * lower.down + c, 0, 2);
         std::copy_n(from, left < top ? columns : r + 1, copy + r * kPitch);
         for (Index c = 0; left == top && c < r; ++c) copy[c * kPitch + r] = from[c];
       }

@@ -1,5 +1,7 @@
 """The `segacil` command: arguments and printing. torch loads only once a command runs."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -54,6 +56,10 @@ def _options(
 
 
 def main() -> None:
+    # Imports make a million objects that last. Walking them, again and again and at the exit, would
+    # take longer than many a command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     warnings.showwarning = output.show_warning
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # our own limit is lower
     try:

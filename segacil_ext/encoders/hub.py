@@ -11,6 +11,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 _CONFIG, WEIGHTS = "config.json", "model.safetensors"
+_COMMIT = re.compile("[0-9a-f]{40}")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class _AbsentError(OSError):
 def _snapshot(repository: str, revision: str | None) -> Snapshot:
     folder = download(repository, _CONFIG, revision).parent
     # Every file comes from one commit, which the client tells only by this name.
-    revision = folder.name if re.fullmatch("[0-9a-f]{40}", folder.name) else revision
+    revision = folder.name if _COMMIT.fullmatch(folder.name) else revision
     try:
         weights = [download(repository, WEIGHTS, revision)]
     except _AbsentError as error:
@@ -63,6 +64,16 @@ def _snapshot(repository: str, revision: str | None) -> Snapshot:
 
 
 def download(repository: str, name: str, revision: str | None) -> Path:
+    """A file of a commit never changes, and the client takes a quarter of a second to import."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    own = Path(HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+    if (
+        _COMMIT.fullmatch(revision or "")
+        and (path := own / f"snapshots/{revision}/{name}").exists()
+    ):
+        return path
+
     from huggingface_hub import errors, hf_hub_download
 
     absent = errors.EntryNotFoundError, errors.HfHubHTTPError, errors.OfflineModeIsEnabled

@@ -18,7 +18,7 @@ _PARTIAL = re.compile(r"\.([0-9a-f]{8})([0-9a-f]{8})[0-9a-f]{0,8}\.partial")
 _ABANDONED_AFTER = 3600  # seconds; no writer takes that long
 
 
-def write_file(path: StrPath, data: bytes, *, durable: bool = True) -> None:
+def write_file(path: StrPath, *pieces: bytes | memoryview, durable: bool = True) -> None:
     """Replaces `path` whole, or not at all. A durable write also survives a power cut.
 
     It takes bytes, so that no other library's writer can pass over a short write.
@@ -32,7 +32,7 @@ def write_file(path: StrPath, data: bytes, *, durable: bool = True) -> None:
         with temporary.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, temporary)
-            file.write(data)
+            file.writelines(pieces)
             file.flush()
             if durable:
                 os.fsync(file.fileno())

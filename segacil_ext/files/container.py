@@ -59,8 +59,7 @@ class Format:
             "crc32": running[-1],
             "running_crc32": " ".join(running),
         }
-        # safetensors' own writer has a temporary file, which a kill would leave behind.
-        write_file(path, save(tensors, metadata), durable=durable)
+        write_file(path, *_pieces(tensors, metadata), durable=durable)
 
     @contextmanager
     def open(
@@ -92,6 +91,19 @@ def packed(value: object) -> Tensor:
 
 def unpacked(tensor: Tensor) -> Any:
     return json.loads(zlib.decompress(raw_bytes(tensor)))
+
+
+def _pieces(tensors: Tensors, metadata: dict[str, str]) -> list[bytes | memoryview]:
+    """The file, with the tensors where they lie. safetensors would copy them twice, or else write
+    a temporary file that a kill leaves behind. So it is given empty ones, and makes the header."""
+    header = json.loads(save({name: t.new_empty(0) for name, t in tensors.items()}, metadata)[8:])
+    names, end = sorted(tensors, key=lambda name: (-tensors[name].element_size(), name)), 0
+    for name in names:
+        offsets = end, (end := end + tensors[name].nbytes)
+        header[name] |= {"shape": tensors[name].shape, "data_offsets": offsets}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return [len(text).to_bytes(8, "little"), text, *(raw_bytes(tensors[name]) for name in names)]
 
 
 def _read(header: Header, unwanted: Collection[str]) -> Tensors:

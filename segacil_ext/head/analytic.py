@@ -75,7 +75,6 @@ class AnalyticHead(Head):
         memory.require(size, torch.device("cpu"), f"a head of width {settings.width}")
         matrix = projection.draw(in_features, settings.width, settings.precision, settings.seed)
         self._state = State(matrix, Sums.empty(matrix), settings.gamma)
-        self._spare = triangle.Spare()
 
     @property
     def width(self) -> int:
@@ -215,7 +214,7 @@ class AnalyticHead(Head):
             raise
 
     def begin_step(self, method: Method, team: Team) -> AnalyticStep:
-        return AnalyticStep(self, self._state, self._update, self._spare, method, team)
+        return AnalyticStep(self, self._state, self._update, method, team)
 
     def prepare(self) -> None:
         self._state.solved()
@@ -258,10 +257,9 @@ class AnalyticHead(Head):
     def move(self, device: torch.device) -> None:
         memory.require(2 * self._state.sums.gram.nbytes, device, f"a head of width {self.width}")
         self._state = self._state.to(device)
-        self._spare.release()
 
     def to_contents(self) -> Contents:
-        self._spare.release()  # to make room for the file's copies
+        self._state.spare.release()  # to make room for the file's copies
         tensors = self.tensors()
         tensors["gram"] = triangle.pack(tensors["gram"])
         if self._state.weight is not None:  # spares the reader a solve, and predicts the same
@@ -271,8 +269,9 @@ class AnalyticHead(Head):
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
         head = cls(**contents.settings)
-        tensors = contents.tensors
-        head.adopt({**tensors, "gram": triangle.unpack(tensors["gram"], head.width)})
+        tensors, spare = contents.tensors, triangle.Spare()
+        head.adopt({**tensors, "gram": triangle.unpack(tensors["gram"], head.width, spare)})
+        head._state.spare = spare
         if "weight" in tensors:
             head._state.weight = _checked_weight(tensors)
         return head

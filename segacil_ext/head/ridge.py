@@ -11,9 +11,9 @@ from segacil_ext.head.sums import Sums
 from segacil_ext.ops import floats
 
 
-def factorise(sums: Sums, gamma: float, unit: float) -> Tensor:
-    """The Cholesky factor L of G + γI, computed in place in one new matrix."""
-    matrix = triangle.to_factorise(sums.gram, unit**2)
+def factorise(sums: Sums, gamma: float, unit: float, spare: triangle.Spare) -> Tensor:
+    """The Cholesky factor L of G + γI, computed in place in one matrix."""
+    matrix = triangle.to_factorise(sums.gram, unit**2, spare)
     matrix.diagonal().add_(gamma)
     if not floats.cholesky(matrix):
         raise ValueError(

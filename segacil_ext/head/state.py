@@ -27,6 +27,7 @@ class State:
     # Caches: each can be had again from the above.
     weight: Tensor | None = None  # Φ
     inverse: Tensor | None = None  # Ψ, after a Woodbury step. The CPU keeps its lower triangle.
+    spare: triangle.Spare = field(default_factory=triangle.Spare)  # passes from state to state
     snapped: Tensor | None = field(default=None, init=False)
     own: Tensor | None = field(default=None, init=False)
     used: bool = field(default=False, init=False)  # the weights have been asked for
@@ -70,7 +71,7 @@ class State:
         """Φ, solved on first use."""
         if self.weight is None:
             if self.sums.classes:
-                factor = ridge.factorise(self.sums, self.gamma, self.unit)
+                factor = ridge.factorise(self.sums, self.gamma, self.unit, self.spare)
                 self.weight = ridge.solve(factor, self.fitted, self.unit)
             else:
                 self.weight = self.sums.cross.double()
@@ -97,14 +98,13 @@ class State:
         if not self.sums.classes:
             inverse = triangle.zeros(len(self.sums.gram), torch.float64, self.projection.device)
             return inverse.fill_diagonal_(1 / self.gamma), self.sums.cross.double().clone()
-        factor = ridge.factorise(self.sums, self.gamma, self.unit)
+        factor = ridge.factorise(self.sums, self.gamma, self.unit, self.spare)
         return ridge.invert(factor), ridge.solve(factor, self.fitted, self.unit)
 
     def after(self, change: Change, refusal: str) -> "State":
         """The next state. Where G stays, so does Ψ if it is held: Φ changes by Ψ ΔQ."""
-        state = State(
-            self.projection, change.applied_to(self.sums, refusal), self.gamma, self.presumed
-        )
+        sums = change.applied_to(self.sums, refusal)
+        state = State(self.projection, sums, self.gamma, self.presumed, spare=self.spare)
         if not change.grams and self.inverse is not None and self.weight is not None:
             shift = floats.multiply_symmetric(self.inverse, change.cross.to(self.inverse))
             shift *= self.unit
@@ -115,9 +115,10 @@ class State:
         return state
 
     def to(self, device: torch.device) -> "State":
-        inverse = self.inverse
-        if inverse is not None and inverse.device != device:
-            inverse = triangle.symmetric(inverse.tril())
+        if device == self.projection.device:
+            return self
+        inverse = self.inverse if self.inverse is None else triangle.symmetric(self.inverse.tril())
         optional: Any = self.presumed, self.weight, inverse
-        moved = (part if part is None else part.to(device) for part in optional)
-        return State(self.projection.to(device), self.sums.to(device), self.gamma, *moved)
+        soft, weight, inverse = (part if part is None else part.to(device) for part in optional)
+        sums = self.sums.to(device)
+        return State(self.projection.to(device), sums, self.gamma, soft, weight, inverse)

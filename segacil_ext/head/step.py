@@ -9,7 +9,7 @@ from torch import Tensor
 from segacil_ext import ops
 from segacil_ext.files.container import raw_bytes
 from segacil_ext.fit import Method, StepReport
-from segacil_ext.head import memory, triangle
+from segacil_ext.head import memory
 from segacil_ext.head.base import Head, Step
 from segacil_ext.head.change import Change
 from segacil_ext.head.inputs import IGNORED, as_rows
@@ -66,7 +66,6 @@ class AnalyticStep(Step):
         head: Head,
         start: State,
         update: Update,
-        spare: triangle.Spare,
         method: Method,
         team: Team,
     ) -> None:
@@ -77,6 +76,7 @@ class AnalyticStep(Step):
         self._may_choose = method == "auto" and team.size == 1
         self._recursion = Recursion(start)
         also = self._recursion.add_rows if method == "woodbury" else None
+        spare = start.spare
         self._added = Panels(start.projection, start.sums if team.size == 1 else None, spare, also)
         self._removed = Panels(start.projection, None, spare)
         self._change = Change.none(start.sums)

@@ -5,7 +5,6 @@ import weakref
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,6 @@ Term = tuple[Tensor, int]  # a matrix, and 1 or -1
 
 _TRANSPOSED_ROWS = 64  # few enough to stay in the cache
 
-# Up to this width, new memory can take as long as the factorisation in it, so 32 MB are kept.
-_KEPT_WIDTH = 2048
-
 
 def zeros(width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     """On the CPU they take no memory until they are written to, and next to no time to read."""
@@ -32,7 +28,7 @@ def zeros(width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
 
 
 class Spare:
-    """Keeps the memory of the G that a head last let go, for its next step to write into.
+    """Keeps the memory of the G that a head last let go, for its next step or solve.
 
     A step builds the next G beside the head's, so that a failure changes nothing. New memory for
     that costs as much as thousands of rows, in page faults.
@@ -89,13 +85,12 @@ def symmetric(lower: Tensor) -> Tensor:
     return full
 
 
-def to_factorise(lower: Tensor, factor: float = 1) -> Tensor:
+def to_factorise(lower: Tensor, factor: float = 1, spare: Spare | None = None) -> Tensor:
     """A float64 multiple, which lies as `floats.cholesky` wants it."""
-    if lower.is_cpu and len(lower) <= _KEPT_WIDTH:
-        copy = _spare_for(len(lower)).take(len(lower)).view(torch.float64)
+    if floats.has_kernels(lower):  # they leave the zeros above the diagonal, as a G needs them
+        copy = (spare or Spare()).take(len(lower)).view(torch.float64)
     else:
-        copy = zeros(len(lower), torch.float64, lower.device)
-    copy = copy if floats.has_kernels(lower) else copy.mT
+        copy = zeros(len(lower), torch.float64, lower.device).mT
     for band in spans(len(copy), _TRANSPOSED_ROWS):
         copy[band, : band.stop].copy_(lower[band, : band.stop]).mul_(factor)
     return copy
@@ -106,20 +101,18 @@ def pack(lower: Tensor) -> Tensor:
     return torch.cat([row[: i + 1] for i, row in enumerate(lower.cpu())])
 
 
-def unpack(packed: Tensor, width: int) -> Tensor:
+def unpack(packed: Tensor, width: int, spare: Spare | None = None) -> Tensor:
     if packed.shape != (width * (width + 1) // 2,):
         raise ValueError(f"a triangle of shape {tuple(packed.shape)} does not fit width {width}")
     if packed.dtype not in (torch.int64, torch.float64):
         raise ValueError(f"a triangle must be int64 or float64, not {packed.dtype}")
-    lower = _blank(width, packed.dtype, packed.device)
+    if spare and packed.is_cpu:
+        lower = spare.take(width).view(packed.dtype)
+    else:
+        lower = _blank(width, packed.dtype, packed.device)
     for i, row in enumerate(packed.split(list(range(1, width + 1)))):
         lower[i, : i + 1] = row
     return lower
-
-
-@lru_cache(maxsize=1)
-def _spare_for(width: int) -> Spare:
-    return Spare()
 
 
 def _blank(width: int, dtype: torch.dtype, device: torch.device) -> Tensor:

@@ -8,7 +8,7 @@ that class, and that much of Q moves from background's column to the class's.
 docs/internals/method.md has the reasons for the rest.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 
 import torch
@@ -116,20 +116,22 @@ def _trust(earlier: Sums, sums: Sums, matrix: Tensor, encoded: int) -> float | N
     """How much the earlier rows are to count as the late class's counter-examples: not at all if
     they show what the new rows show. The encoder's features decide, since light moves the rest."""
 
-    def moments(gram: Tensor, cross: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        mean = cross.double() / rows
-        return mean, triangle.symmetric(gram).double() / rows - torch.outer(mean, mean)
+    def moments(units: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """The mean and the covariance, of the earlier rows and of the new."""
+        old, every = (
+            (s.gram[:units, :units], s.cross[:units].sum(1), s.counts.sum())
+            for s in (earlier, sums)
+        )
+        for gram, cross, rows in (old, [a - b for a, b in zip(every, old, strict=True)]):
+            mean = cross.double() / rows
+            yield mean, triangle.symmetric(gram).double().div_(rows).addr_(mean, mean, alpha=-1)
 
-    old, every = (
-        (s.gram[:_SKETCHED, :_SKETCHED], s.cross[:_SKETCHED].sum(1), s.counts.sum())
-        for s in (earlier, sums)
-    )
-    (old_mean, old_spread) = moments(*old)
-    (new_mean, new_spread) = moments(*(a - b for a, b in zip(every, old, strict=True)))
+    (_, old_spread), (_, new_spread) = moments(_SKETCHED // 2)
     variance, size = float(old_spread.trace()), float(old_spread.norm())
     overlap = float((old_spread * new_spread).sum())
     if variance**2 > _VARIED * size**2 and overlap < _ALIKE * size * float(new_spread.norm()):
         return None
+    (old_mean, old_spread), (new_mean, _) = moments(_SKETCHED)
     matrix = matrix[:, :_SKETCHED].double()  # half of h is linear in the row, so this undoes it
     back = torch.linalg.pinv(matrix @ matrix.T, hermitian=True)[: encoded or None] @ matrix
     distance = float((back @ (old_mean - new_mean)).square().sum())
