@@ -1,6 +1,10 @@
-"""Prints the tables of docs/benchmarks.md: `segacil bench` with more patience and more shapes."""
+"""Prints the tables of docs/benchmarks.md: `segacil bench` with more patience and more shapes.
+
+Usage: python -m benchmarks.speed [FOLDER ...]. Given labelled folders, it times their rows.
+"""
 
 import os
+import sys
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -8,14 +12,18 @@ import torch
 
 import segacil_ext as sx
 from benchmarks import machine
-from segacil_ext.bench import encoder, head, report
+from segacil_ext.bench import encoder, head, peers, report
 from segacil_ext.bench.machine import describe
 from segacil_ext.bench.timing import Case, Section, measure
+from segacil_ext.labels.dataset import Sample
+from segacil_ext.labels.marks import Marks
 from segacil_ext.ops import reference
 from segacil_ext.ops.cpu import INSTRUCTION_SETS
+from segacil_ext.raster.raster import Raster
+from segacil_ext.settings import ImageSettings
 from tests.support import threads
 
-CPU = torch.device("cpu")
+CPU, ROWS = torch.device("cpu"), 17_424
 
 
 def show(section: Section, *, leaders_only: bool = False) -> None:
@@ -25,17 +33,48 @@ def show(section: Section, *, leaders_only: bool = False) -> None:
     print(report.markdown(asdict(replace(section, notes=[]))), flush=True)
 
 
+def with_kernels(name: str, *step: object) -> None:
+    os.environ["SEGACIL_CPU"] = name
+    sx.fit_step(*step)
+    del os.environ["SEGACIL_CPU"]
+
+
+def rows_of(path: str) -> tuple[torch.Tensor, torch.Tensor]:
+    """The first that `learn` would make, as many as the generator's."""
+    model, folder = sx.Segmenter(sx.load_encoder("dinov2_small")), sx.open_folder(path, "train")
+    model.suit(folder, ImageSettings())
+    rows, labels = [], []
+    for image, mask in map(Sample.read, folder.survey().dataset.samples):
+        view = model.recipe.view(Raster(image))
+        picks = model.recipe.pick(Marks.of_bytes(mask.numpy()), view.numbering)
+        rows.append(view.rows(picks.numbers).float())
+        labels.append(picks.labels.long())
+        if sum(map(len, labels)) >= ROWS:
+            break
+    return torch.cat(rows)[:ROWS], torch.cat(labels)[:ROWS].clamp(min=0)
+
+
+def on_real_rows(path: str) -> Section:
+    x, y = rows_of(path)
+    problem = head.Problem(8192, CPU, x.shape[1])
+    model, cases = problem.head(problem.width), []
+    for name, count in (("torch float32, banded", len(x) // 2), ("torch._int_mm, banded", len(x))):
+        peer = peers.available(CPU)[name](problem.matrix(problem.width))
+        case = Case(name, partial(peer.fit, x[:count], peer.zeros()), count)
+        case.work()
+        cases.append(case)
+    for name in {INSTRUCTION_SETS[0], "avx2"} & {*INSTRUCTION_SETS}:
+        step = partial(with_kernels, name, model, x, y)
+        cases.append(Case(f"fit_step, {name}", step, len(x), True))
+    return Section("real", f"One step on {path}, {problem.shape}", "rows", measure(cases, CPU, 20))
+
+
 def variants(problem: head.Problem) -> Section:
     """`fit_step` in other circumstances. The plain case stands in for the peer."""
     (maps, masks), model = problem.data, problem.head(problem.width)
     for _ in range(2):
         sx.fit_step(model, maps[:1], masks[:1])
     whole = partial(sx.fit_step, model, maps, masks)
-
-    def with_kernels(name: str) -> None:
-        os.environ["SEGACIL_CPU"] = name
-        sx.fit_step(model, maps[:2], masks[:2])
-        del os.environ["SEGACIL_CPU"]
 
     def on_one_thread() -> None:
         with threads(1):
@@ -54,7 +93,10 @@ def variants(problem: head.Problem) -> Section:
         ours("a step of one row", partial(sx.fit_step, model, *(t[:1] for t in problem.rows)), 1),
         ours("float64", partial(sx.fit_step, in_float64, maps[:4], masks[:4]), 4 * image),
         ours("one thread", on_one_thread, rows),
-        *(ours(f"{n} kernels", partial(with_kernels, n), 2 * image) for n in INSTRUCTION_SETS[1:]),
+        *(
+            ours(f"{n} kernels", partial(with_kernels, n, model, maps[:2], masks[:2]), 2 * image)
+            for n in INSTRUCTION_SETS[1:]
+        ),
     ]
     return Section("variants", "`fit_step`", "rows", measure(cases, CPU, problem.budget))
 
@@ -75,6 +117,10 @@ def recursion(problem: head.Problem) -> Section:
 
 def main() -> None:
     print(describe(CPU), end="\n\n")
+    if folders := sys.argv[1:]:
+        for path in folders:
+            show(on_real_rows(path))
+        return
     paper = head.Problem(8192, CPU, patience=6, budget=60)
     fitted = head.fitting(paper)
     show(fitted)

@@ -1,12 +1,13 @@
 """Holds each set's held-out score against that of its test images. Then scores a map beside a
 forest on its bare bands, with the same whole polygons held out from both.
 
-Usage: python -m benchmarks.fields.held_out FIELDS MAP (a folder of one scene, where 0 is unlabelled)
+Usage: python -m benchmarks.fields.held_out FIELDS MAP (one scene, where 0 is unlabelled)
 """
 
 import shutil
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,7 @@ def by_polygons(encoder, folder, seed):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".* gives 0 to")
     (fields, land), encoder = map(Path, sys.argv[1:]), sx.load_encoder("dinov2_small")
     scores = {f"shuffle {seed}": by_polygons(encoder, land, seed) for seed in range(3)}
     show("mIoU on held-out polygons", ["ours", "forest"], scores)

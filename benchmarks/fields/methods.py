@@ -58,7 +58,7 @@ def forest(folder):
 
 
 def boosting(folder):
-    """As Convpaint does: gradient boosting on an encoder's features. These are our rows, at one scale."""
+    """As Convpaint does: gradient boosting on an encoder's features: our rows, at one scale."""
     encoder = sx.load_encoder("dinov2_small")
     recipe = sx.Segmenter(encoder, features="pixels", emphasis="even").recipe
     made = ((recipe.view(Raster(i)).rows(p).numpy(), y) for i, p, y in drawn(examples(folder)))

@@ -25,6 +25,7 @@ SCORES_2 = [1.06, 0.002, -0.011]
 PIXEL_SCORES = [0.97, 0.008, -0.048]
 SCORES_3 = [1.036, -0.004, 0.007]
 PIXEL_SCORES_3 = [1.071, 0.215, -0.072]
+PIXEL_SCORES_4 = [0.998, 0.203, 0.152]
 ROWS = torch.arange(30.0).view(10, 3) % 7 - 3, torch.arange(10) % 3
 
 
@@ -221,3 +222,20 @@ def test_a_pixel_model_of_version_2_takes_a_second_class_on_its_sample_and_says_
     assert model.learn(signs).unchanged == 1
     assert model.forget(signs / "images") == 1
     assert not len(model.head.counts)
+
+
+def test_a_model_of_version_4():
+    """Its second step, on another image, has backfilled the trees of the first."""
+    model, (image, truth) = sx.Segmenter.load(HERE / "model-4.safetensors"), scene()
+    assert (model.class_names, model.emphasis) == (NAMES, "shapes")
+    assert model(image[None])[0, :, 8, 8].tolist() == pytest.approx(PIXEL_SCORES_4, abs=0.002)
+    assert model.predict(image).equal(truth.long())
+    assert model.forget([image, folders.scene(1, ["background", "car", "tree"])[0]]) == 2
+    assert not len(model.head.counts)
+    assert "presumed_cross" not in model.head.tensors()
+
+
+def test_a_head_of_version_3_keeps_its_soft_labels():
+    head = sx.AnalyticHead.load(HERE / "head-3.safetensors")
+    head.solve()
+    assert head(torch.ones(1, 79))[0].tolist() == pytest.approx([0.7962, 0.0256, 0.5541], abs=1e-4)

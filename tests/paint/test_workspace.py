@@ -325,6 +325,14 @@ def test_a_folder_of_format_version_1_opens_and_goes_on(tmp_path):
         assert exported(workspace).class_names == ["background", "car", "tree"]
 
 
+def test_a_folder_of_format_version_2_opens_and_goes_on(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/formats/paint-2", tmp_path / "old")
+    with opened(folder, encoder=None) as workspace:
+        assert [c["pixels"] for c in settled(workspace)["classes"]] == [36, 36]
+        assert workspace.follower.overlay.mask[12, [4, 20]].tolist() == [0, 1]
+        assert exported(workspace).emphasis == "shapes"
+
+
 def test_images_are_shown_and_strokes_saved_before_torch_has_loaded(tmp_path):
     code = """
 import sys; sys.modules["torch"] = None
