@@ -409,7 +409,7 @@ CHOSEN = OF_THE_HEAD | {"features", "scale", "min_pixels", "propagate", "emphasi
 # Where an encoder's defaults differ from the above.
 ENCODER_DEFAULTS: dict[str, dict[str, Any]] = {
     "deeplabv3_resnet18": {"output_stride": 16, "crop_size": 257, "batch_size": 8, "epochs": 20},
-    NO_ENCODER: {"features": "pixels"},
+    NO_ENCODER: {"features": "pixels", "emphasis": "even"},
 }
 
 RECIPES: dict[str, dict[str, Any]] = {

@@ -109,7 +109,7 @@ void add_outer(const Machine& machine, const Matrix<double>& h, double sign, dou
   const Index depth = round_up(h.rows, kFloatRunRows);
   const Strips<double> panel(machine, h, depth);
   const std::vector<Block> blocks =
-      cached_blocks(h.columns, depth * sizeof(double), machine.threads);
+      triangle_blocks(h.columns, depth * sizeof(double), machine.threads);
   parallel_for(Index(blocks.size()), machine.threads, [&](Index index, int) {
     machine.kernels.float_gram({panel.from(0), depth, sign, blocks[index], lower, pitch});
   });

@@ -7,7 +7,7 @@ namespace {
 
 struct Avx512Vnni : Avx512 {
   static constexpr bool kByteDot = true;
-  static constexpr int kBias = 128, kRowVectors = 8;
+  static constexpr int kBias = 128, kPairedRows = 5;
 
   static SEGACIL_INLINE Ints dot_vectors(Ints sum, Ints u, Ints s) {
     return (Ints)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)u, (__m512i)s);

@@ -7,7 +7,7 @@ namespace {
 
 struct AvxVnni : Avx2 {
   static constexpr bool kByteDot = true;
-  static constexpr int kBias = 128, kRowVectors = 6;
+  static constexpr int kBias = 128, kPairedRows = 3;
 
   static SEGACIL_INLINE Ints dot_vectors(Ints sum, Ints u, Ints s) {
     return (Ints)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)u, (__m256i)s);

@@ -13,18 +13,17 @@
 
 namespace segacil::cpu {
 
+struct GramKernel {
+  void (*prepare)(const Panel&, Index strip);  // fills in all that follows from its columns
+  void (*multiply)(const GramTask&);
+};
+
 struct Kernels {
   Shape shape;
   void (*quantise)(const Features&, Index begin, Index end, std::int8_t* levels);
   void (*pack)(const PackTask&);
-  void (*prepare)(const Panel&, Index strip);  // fills in all that follows from its columns
-  void (*gram)(const GramTask&);
+  GramKernel gram, paired_gram;  // the second may be null
   void (*score)(const ScoreTask&);
-
-  // Null unless the shape has sparse_columns. `sums` is [kWindowRows][sparse_columns].
-  void (*group_alike)(const std::int8_t* levels, Index size, std::int32_t* order, Index count);
-  Index (*mark)(const Panel&, Index strip);
-  void (*sparse_gram)(const GramTask&, std::int32_t* sums);
 
   // Null where BLAS is the better choice.
   void (*float_gram)(const FloatGramTask&);

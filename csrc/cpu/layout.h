@@ -33,20 +33,14 @@ constexpr int kTop = 127;          // the largest |xq|, |Wq| and h
 constexpr int kRunLengths = 3;
 constexpr Index kRunRows = 4 << kRunLengths;
 
-// The sparse Gram kernel takes a bit for each quad of a chunk. Its rows are sorted in batches.
-using Live = std::uint64_t;
-constexpr Index kChunkQuads = 64, kSortedRows = 512;
-constexpr Index kWindowRows = 256;  // of G, whose sums it keeps in L2
-
 // 133,144 products of 127 x 127 fill an int32. This bounds a panel's rows and a row's features.
 constexpr Index kMaxDepth = INT32_MAX / (kTop * kTop);
 
 // What an instruction set wants of its operands.
 struct Shape {
   Index tile_rows, strip;
-  Index word_features;   // 2 or 4
-  int bias;              // added to Wq, for an instruction that takes it unsigned
-  Index sparse_columns;  // of a block of the sparse Gram kernel, if there is one
+  Index word_features;  // 2 or 4
+  int bias;             // added to Wq, for an instruction that takes it unsigned
 };
 
 enum class Dtype { kFloat16, kBfloat16, kFloat32, kFloat64, kInt8 };
@@ -77,13 +71,15 @@ struct PackTask {
   std::int32_t* class_sums;    // added to: [classes][strip]
 };
 
-// What the 16-bit Gram kernel needs to know of a strip. tile_summary.h says why.
+// What the Gram kernels need to know of a strip. tile_summary.h and tile_gram.h say why.
 struct StripSummary {
   std::int32_t totals[kMaxStrip];  // each column's sum
   std::int32_t means[kMaxStrip];   // rounded down
   // For each run length, the largest sum of squares that a 16-bit lane meets in a run:
   std::int32_t energy[kRunLengths];                 // of h, over the strip
   std::int32_t spread[kRunLengths][kMaxStrip / 4];  // of h above or below its mean, over a tile
+  // What the paired kernel adds to a product beyond its due, for each of its two factors:
+  std::int32_t as_row[kMaxStrip], as_column[kMaxStrip];
 };
 
 // The h of some thousand rows, as both operands of h^T h.
@@ -91,8 +87,7 @@ struct Panel {
   Word* rows;               // [strips * strip / tile_rows][quads][tile_rows]
   Word* columns;            // [strips][quads][strip]
   StripSummary* summaries;  // [strips]
-  Live* live;               // [strips][chunks][strip]: the quads that are not zero
-  Index quads, chunks;      // the first is a multiple of kRunRows / 4
+  Index quads;              // a multiple of kRunRows / 4
 };
 
 // A block of G. It begins at multiples of kMaxStrip.

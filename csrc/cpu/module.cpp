@@ -43,8 +43,9 @@ PYBIND11_MODULE(_cpu, module) {
   py::class_<Machine>(module, "Machine", py::module_local())
       .def(py::init(
           [](const std::string& name, int threads) { return Machine{kernels_for(name), threads}; }))
-      .def_property_readonly("has_sparse",
-                             [](const Machine& machine) { return !!machine.kernels.sparse_gram; })
+      .def_property_readonly(
+          "has_pairs",
+          [](const Machine& machine) { return !!machine.kernels.paired_gram.multiply; })
       .def_property_readonly("has_float64",
                              [](const Machine& machine) { return !!machine.kernels.float_gram; });
   py::class_<Features>(module, "Features", py::module_local())
@@ -69,9 +70,9 @@ PYBIND11_MODULE(_cpu, module) {
   module.def(
       "accumulate",
       [](const Machine& machine, const Features& x, const Projection& w, Address labels,
-         Index classes, Address start, Address gram, Address cross, bool skips) {
+         Index classes, Address start, Address gram, Address cross, bool in_pairs) {
         accumulate(machine, x, w, at<std::int64_t>(labels), classes, at<std::int64_t>(start),
-                   at<std::int64_t>(gram), at<std::int64_t>(cross), skips);
+                   at<std::int64_t>(gram), at<std::int64_t>(cross), in_pairs);
       },
       without_gil);
   module.def(

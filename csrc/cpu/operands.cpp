@@ -60,9 +60,9 @@ void quantise(const Machine& machine, const Features& features, std::int8_t* lev
 }
 
 QuantisedRows::QuantisedRows(const Machine& machine, const Features& features, Order order)
-    : count_(round_up(features.rows, order == kGiven ? kMaxTileRows : kRunRows)),
+    : count_(round_up(features.rows, order == kDealt ? kRunRows : kMaxTileRows)),
       words_(ceil_div(features.size, machine.kernels.shape.word_features)),
-      sources_(count_),
+      hands_(order == kDealt ? count_ / kRunRows : 0),
       values_(count_ * words_),
       scales_(count_, 0),
       starts_(count_, 0) {
@@ -70,15 +70,6 @@ QuantisedRows::QuantisedRows(const Machine& machine, const Features& features, O
   const Index size = features.size;
   const Buffer<std::int8_t> levels(features.rows * size);
   quantise(machine, features, levels.data());
-  for (Index at = 0; at < count_; ++at) {
-    sources_[at] = order == kDealt ? at % kRunRows * (count_ / kRunRows) + at / kRunRows : at;
-  }
-  if (order == kAlike) {
-    parallel_for(ceil_div(features.rows, kSortedRows), machine.threads, [&](Index task, int) {
-      const Index first = task * kSortedRows, count = std::min(kSortedRows, features.rows - first);
-      machine.kernels.group_alike(levels.data(), size, &sources_[first], count);
-    });
-  }
   const auto put = shape.word_features == 2 ? spread<2> : spread<4>;
   parallel_for(ceil_div(count_, kRunRows), machine.threads, [&](Index task, int) {
     const Index begin = task * kRunRows, end = std::min(begin + kRunRows, count_);

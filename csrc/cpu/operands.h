@@ -34,22 +34,21 @@ void quantise(const Machine& machine, const Features& features, std::int8_t* lev
 // xq and c = 127 / (128 |xq|), for each row.
 class QuantisedRows {
  public:
-  // The sparse Gram kernel wants rows that are alike to stand together. In the other, they would
-  // fill the 16-bit sums together, so they are dealt out over its runs, like cards.
-  enum Order { kGiven, kAlike, kDealt };
+  // Neighbouring pixels are alike, and would fill the Gram kernel's 16-bit sums together.
+  // `kDealt` deals the rows out over its runs, like cards.
+  enum Order { kGiven, kDealt };
 
   QuantisedRows(const Machine& machine, const Features& features, Order order);
 
   // The row of the features that stands at a place. Those past their end are padding.
-  Index source(Index at) const { return sources_[at]; }
+  Index source(Index at) const { return hands_ ? at % kRunRows * hands_ + at / kRunRows : at; }
   Index count() const { return count_; }
   Rows slice(Index begin, Index end) const {
     return {&values_[begin * words_], &scales_[begin], &starts_[begin], end - begin, words_};
   }
 
  private:
-  Index count_, words_;
-  Buffer<std::int32_t> sources_;
+  Index count_, words_, hands_;
   Buffer<Word> values_;
   Buffer<float> scales_;
   Buffer<std::int32_t> starts_;

@@ -1,7 +1,6 @@
 // Scheduling: how each operator is cut into tasks for the kernels.
 #include "operators.h"
 
-#include <atomic>
 #include <cstring>
 #include <stdexcept>
 
@@ -13,10 +12,6 @@ namespace {
 
 // The rows that share one fetch of the projection, in prediction.
 constexpr Index kScoreRows = 64;
-
-// The sparse Gram kernel is the faster below this share of live quads, and from this many rows.
-constexpr double kSparse = 0.8;
-constexpr Index kSparseRows = 1024;
 
 // The operands of xq Wq.
 struct Expansion {
@@ -65,55 +60,39 @@ void expand(const Machine& machine, const Features& features, const Projection& 
 
 void accumulate(const Machine& machine, const Features& features, const Projection& projection,
                 const std::int64_t* labels, Index classes, const std::int64_t* start,
-                std::int64_t* gram, std::int64_t* cross, bool skips) {
+                std::int64_t* gram, std::int64_t* cross, bool in_pairs) {
   check_panel(features);
   if (!features.rows) return;
-  const Kernels& kernels = machine.kernels;
-  const Index sparse = skips && features.rows >= kSparseRows ? kernels.shape.sparse_columns : 0;
-  const Expansion x(machine, features, projection,
-                    sparse ? QuantisedRows::kAlike : QuantisedRows::kDealt);
-  const Index count = x.rows.count(), strip = kernels.shape.strip, width = projection.width;
-  const Buffer<std::int32_t> ordered_labels(count);
+  const GramKernel& kernel = in_pairs ? machine.kernels.paired_gram : machine.kernels.gram;
+  if (!kernel.multiply) throw std::invalid_argument("these kernels do not multiply in pairs");
+  const Expansion x(machine, features, projection, QuantisedRows::kDealt);
+  const Index count = x.rows.count(), strip = machine.kernels.shape.strip, width = projection.width;
+  const Buffer<std::int32_t> dealt_labels(count);
   for (Index at = 0; at < count; ++at) {
     const Index row = x.rows.source(at);
-    ordered_labels[at] = row < features.rows ? std::int32_t(labels[row]) : 0;
+    dealt_labels[at] = row < features.rows ? std::int32_t(labels[row]) : 0;
   }
-  const Index strips = x.columns.strips(), quads = count / 4, size = quads * strip;
-  const Index chunks = ceil_div(quads, kChunkQuads);
+  const Index strips = x.columns.strips(), size = count / 4 * strip;
   const Buffer<Word> rows(strips * size), columns(strips * size);
-  const Buffer<Live> live(strips * chunks * strip);
   const Buffer<StripSummary> summaries(strips);
-  const Panel panel{rows.data(), columns.data(), summaries.data(), live.data(), quads, chunks};
-  const PerThread<std::int32_t> scratch(std::max(classes * strip, kWindowRows * sparse),
-                                        machine.threads);
-  const std::vector<Block> dense_blocks = cached_blocks(width, count, machine.threads);
-  const Index band = round_up(std::max(2 * width / machine.threads, kWindowRows), kMaxStrip);
-  const std::vector<Block> sparse_blocks = triangle_blocks(sparse ? width : 0, band, sparse);
+  const Panel panel{rows.data(), columns.data(), summaries.data(), count / 4};
+  const PerThread<std::int32_t> class_sums(classes * strip, machine.threads);
+  const std::vector<Block> blocks = triangle_blocks(width, count, machine.threads);
 
-  const bool may_be_sparse = sparse && chunks <= kWindowRows / 2;
-  std::atomic<Index> live_quads = 0;
   parallel_for(strips, machine.threads, [&](Index index, int thread) {
-    std::int32_t* sums = scratch.of(thread);
+    std::int32_t* sums = class_sums.of(thread);
     std::fill_n(sums, classes * strip, 0);
-    kernels.pack({x.rows.slice(0, count), x.columns.strip(index), ordered_labels.data(),
-                  &columns[index * size], sums});
-    if (may_be_sparse) live_quads += kernels.mark(panel, index);
-    if (!may_be_sparse) kernels.prepare(panel, index);
+    machine.kernels.pack({x.rows.slice(0, count), x.columns.strip(index), dealt_labels.data(),
+                          &columns[index * size], sums});
+    kernel.prepare(panel, index);
     for (Index column = 0; column < std::min(strip, width - index * strip); ++column) {
       for (Index label = 0; label < classes; ++label) {
         cross[(index * strip + column) * classes + label] += sums[label * strip + column];
       }
     }
   });
-  if (may_be_sparse && live_quads < kSparse * quads * width) {
-    return parallel_for(Index(sparse_blocks.size()), machine.threads, [&](Index index, int thread) {
-      kernels.sparse_gram({panel, sparse_blocks[index], start, gram, width}, scratch.of(thread));
-    });
-  }
-  parallel_for(may_be_sparse ? strips : 0, machine.threads,
-               [&](Index index, int) { kernels.prepare(panel, index); });
-  parallel_for(Index(dense_blocks.size()), machine.threads, [&](Index index, int) {
-    kernels.gram({panel, dense_blocks[index], start, gram, width});
+  parallel_for(Index(blocks.size()), machine.threads, [&](Index index, int) {
+    kernel.multiply({panel, blocks[index], start, gram, width});
   });
 }
 

@@ -14,10 +14,10 @@ void expand(const Machine& machine, const Features& features, const Projection& 
 
 // gram[width][width] = start + h^T h on and below the diagonal, and cross[width][classes] += h^T y.
 // `start` may be `gram` itself; if it is not, there must be a row. Labels lie in [0, classes).
-// With `skips`, it passes over the zeros of h, where there is a kernel for that and enough of them.
+// `in_pairs` needs kernels that have `paired_gram`.
 void accumulate(const Machine& machine, const Features& features, const Projection& projection,
                 const std::int64_t* labels, Index classes, const std::int64_t* start,
-                std::int64_t* gram, std::int64_t* cross, bool skips);
+                std::int64_t* gram, std::int64_t* cross, bool in_pairs);
 
 // scores[rows][classes] = h weight[width][classes].
 void score(const Machine& machine, const Features& features, const Projection& projection,

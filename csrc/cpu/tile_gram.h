@@ -9,6 +9,15 @@
 //
 // Each tile takes the longest run that provably cannot overflow (tile_summary.h). The data decide
 // the speed, by at most 3 instructions a multiply against 2.125, and never the result.
+//
+// Some processors can add on twice as many ports as they can multiply. There, Winograd's identity
+// trades one of two multiplies for two additions. With a and b the columns i and j, in two rows:
+//
+//     (b0 + a1) (b1 + a0 - 128)  =  a0 b0 + a1 b1  +  a1 (a0 - 128)  +  b0 (b1 - 128)
+//
+// h has 7 bits, so the first factor fits an unsigned byte and the second a signed one. The last two
+// terms each belong to one column, and are summed once for the panel. Only `Paired` of a tile's
+// rows go this way: as many as keep all the ports busy.
 #pragma once
 
 #include "tile_summary.h"
@@ -17,8 +26,26 @@
 namespace segacil::cpu {
 namespace {
 
-// Copies a strip's columns to the panel's rows, centred if they are to be summed in 16 bits.
+constexpr Word kTopBits = 0x80808080;  // to flip them is to subtract 128 from each byte
+
 template <class Isa>
+void sum_surplus(const Word* columns, Index quads, StripSummary* summary) {
+  using Ints = typename Isa::Ints;
+  constexpr int kStrip = Tile<Isa>::kColumns;
+  for (int lane = 0; lane < kStrip; lane += Isa::kLanes) {
+    Ints as_row{}, as_column{};
+    for (const Word* at = columns + lane; at < columns + quads * kStrip; at += 2 * kStrip) {
+      const Ints even = load<Ints>(at), odd = load<Ints>(at + kStrip);
+      as_row = Isa::dot_vectors(as_row, odd, even ^ std::int32_t(kTopBits));
+      as_column = Isa::dot_vectors(as_column, even, odd ^ std::int32_t(kTopBits));
+    }
+    store(summary->as_row + lane, as_row);
+    store(summary->as_column + lane, as_column);
+  }
+}
+
+// Copies a strip's columns to the panel's rows, less what their kernel wants subtracted.
+template <class Isa, int Paired>
 void prepare_strip(const Panel& panel, Index strip) {
   using T = Tile<Isa>;
   using Quads = Vectors<4 * T::kRows>;
@@ -35,13 +62,19 @@ void prepare_strip(const Panel& panel, Index strip) {
       centres[first / T::kRows] = (Bytes)(means * 0x01010101);
     }
   }
+  typename Quads::Bits flips[2] = {};
+  if constexpr (Paired > 0) {
+    sum_surplus<Isa>(columns, quads, summary);
+    for (int r = 0; r < Paired; ++r) flips[0][r] = kTopBits;
+  }
   constexpr int kRun = kRunRows / 4;  // whole lines go to each tile in turn
   for (Index run = 0; run < quads; run += kRun) {
     for (int first = 0; first < T::kColumns; first += T::kRows) {
       SEGACIL_UNROLL
       for (Index quad = run; quad < run + kRun; ++quad) {
+        const Bytes own = load<Bytes>(columns + quad * T::kColumns + first);
         store(rows + first * quads + quad * T::kRows,
-              load<Bytes>(columns + quad * T::kColumns + first) - centres[first / T::kRows]);
+              (own - centres[first / T::kRows]) ^ (Bytes)flips[(quad - run) % 2]);
       }
     }
   }
@@ -76,6 +109,49 @@ __attribute__((noinline)) void multiply_in_32_bits(const TileTask& task, std::in
     for (int quad = 0; quad < 4; ++quad) {
       prefetch_columns<Isa>(columns);
       tile.add_word(rows, columns);
+    }
+  }
+  tile.put(sums);
+}
+
+template <class Isa, int Paired>
+__attribute__((noinline)) void multiply_in_pairs(const TileTask& task, const std::int32_t* as_row,
+                                                 const std::int32_t* as_column,
+                                                 std::int32_t* sums) {
+  using Ints = typename Isa::Ints;
+  using T = Tile<Isa>;
+  const Word *rows = task.rows, *columns = task.columns;
+  T tile{};
+  SEGACIL_UNROLL
+  for (int i = 0; i < Paired * T::kVectors; ++i) {
+    const int r = i / T::kVectors, v = i % T::kVectors;
+    tile.at[r][v] = -as_row[r] - load<Ints>(as_column + v * Isa::kLanes);
+  }
+  for (Index run = 0, runs = task.quads / 4; run < runs; ++run) {
+    prefetch_upcoming<T::kRows, T::kColumns>(task.next, run);
+    prefetch_rows_below<Isa, 4>(rows, task.quads);
+    SEGACIL_UNROLL
+    for (int pair = 0; pair < 2; ++pair, rows += 2 * T::kRows, columns += 2 * T::kColumns) {
+      prefetch_columns<Isa>(columns);
+      prefetch_columns<Isa>(columns + T::kColumns);
+      Ints b[2 * T::kVectors];
+      SEGACIL_UNROLL
+      for (int v = 0; v < 2 * T::kVectors; ++v) b[v] = load<Ints>(columns + v * Isa::kLanes);
+      SEGACIL_UNROLL
+      for (int r = 0; r < T::kRows; ++r) {
+        const Ints a0 = Isa::broadcast(rows + r), a1 = Isa::broadcast(rows + T::kRows + r);
+        SEGACIL_UNROLL
+        for (int v = 0; v < T::kVectors; ++v) {
+          using Bytes = typename Isa::Octets;
+          const Ints b0 = b[v], b1 = b[T::kVectors + v];
+          Ints sum = tile.at[r][v];
+          sum = r < Paired ? Isa::dot_vectors(sum, Ints(Bytes(b0) + Bytes(a1)),
+                                              Ints(Bytes(b1) + Bytes(a0)))
+                           : Isa::dot_vectors(Isa::dot_vectors(sum, b0, a0), b1, a1);
+          settle(sum);
+          tile.at[r][v] = sum;
+        }
+      }
     }
   }
   tile.put(sums);
@@ -146,18 +222,21 @@ SEGACIL_INLINE void multiply_centred(const TileTask& task, const StripSummary& d
   return multiply_in_16_bits<Isa, 1>(task, sums);  // two products of 127 x 127 always fit
 }
 
-template <class Isa>
+template <class Isa, int Paired>
 void gram_block(const GramTask& task) {
   using T = Tile<Isa>;
   const Panel panel = task.panel;  // a copy cannot alias the stores into G
   const auto multiply = [&](Index row, Index column, Upcoming next, std::int32_t* sums) {
     const TileTask tile{panel.rows + row * panel.quads, panel.columns + column * panel.quads,
                         panel.quads, next};
-    if constexpr (Isa::kByteDot) {
+    const StripSummary& down = panel.summaries[row / T::kColumns];
+    const StripSummary& across = panel.summaries[column / T::kColumns];
+    if constexpr (Paired > 0) {
+      multiply_in_pairs<Isa, Paired>(tile, down.as_row + row % T::kColumns, across.as_column, sums);
+    } else if constexpr (Isa::kByteDot) {
       multiply_in_32_bits<Isa>(tile, sums);
     } else {
-      multiply_centred<Isa>(tile, panel.summaries[row / T::kColumns], row % T::kColumns,
-                            panel.summaries[column / T::kColumns], sums);
+      multiply_centred<Isa>(tile, down, row % T::kColumns, across, sums);
     }
   };
   add_tiles<T::kRows, T::kColumns, std::int32_t>(task.block, task.start, task.gram, task.width,

@@ -11,7 +11,6 @@
 #include "tile_patch.h"
 #include "tile_quantise.h"
 #include "tile_smooth.h"
-#include "tile_sparse.h"
 
 namespace segacil::cpu {
 namespace {
@@ -19,18 +18,14 @@ namespace {
 template <class Isa>
 constexpr Kernels make_kernels() {
   Kernels kernels{};
-  kernels.shape = {Tile<Isa>::kRows, Tile<Isa>::kColumns, Isa::kByteDot ? 4 : 2, Isa::kBias,
-                   Isa::kRowVectors * Isa::kLanes};
+  kernels.shape = {Tile<Isa>::kRows, Tile<Isa>::kColumns, Isa::kByteDot ? 4 : 2, Isa::kBias};
   kernels.quantise = quantise_rows;
   kernels.pack = pack_strip<Isa>;
-  kernels.prepare = prepare_strip<Isa>;
-  kernels.gram = gram_block<Isa>;
-  kernels.score = score_block<Isa>;
-  if constexpr (Isa::kRowVectors > 0) {
-    kernels.group_alike = group_alike;
-    kernels.mark = mark_strip<Isa>;
-    kernels.sparse_gram = sparse_gram_block<Isa>;
+  kernels.gram = {prepare_strip<Isa, 0>, gram_block<Isa, 0>};
+  if constexpr (Isa::kPairedRows > 0) {
+    kernels.paired_gram = {prepare_strip<Isa, Isa::kPairedRows>, gram_block<Isa, Isa::kPairedRows>};
   }
+  kernels.score = score_block<Isa>;
   // Beside 16-byte vectors, a BLAS may have wider ones or a matrix unit.
   if constexpr (Isa::kLanes > 4) {
     kernels.float_gram = float_gram_block<Isa>;

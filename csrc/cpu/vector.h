@@ -14,8 +14,7 @@
 //                                 u is unsigned, s is signed, and their sum fits
 //   sum_pairs(words)              two 16-bit lanes, summed in each 32-bit lane
 //
-// With kRowVectors, the length of its tile, there is a sparse Gram kernel. It needs `broadcast`,
-// and:
+// With kPairedRows there is a paired Gram kernel too (tile_gram.h). It needs `broadcast`, and:
 //
 //   dot_vectors(sum, u, s)        sum + each lane's dot product of unsigned and signed bytes
 #pragma once
@@ -36,6 +35,7 @@ namespace {
 template <int Size>
 struct Vectors {
   typedef std::int8_t Bytes __attribute__((vector_size(Size)));
+  typedef std::uint8_t Octets __attribute__((vector_size(Size)));
   typedef std::int16_t Words __attribute__((vector_size(Size)));
   typedef std::int32_t Ints __attribute__((vector_size(Size)));
   typedef std::uint32_t Bits __attribute__((vector_size(Size)));
@@ -43,7 +43,7 @@ struct Vectors {
   typedef double Doubles __attribute__((vector_size(Size)));
   static constexpr int kLanes = Size / 4;
   static constexpr bool kByteDot = false;
-  static constexpr int kBias = 0, kRowVectors = 0;
+  static constexpr int kBias = 0, kPairedRows = 0;
 
   // GCC makes a comparison and a blend of these, so x86 names its instruction.
   static SEGACIL_INLINE Floats larger(Floats a, Floats b) { return a > b ? a : b; }

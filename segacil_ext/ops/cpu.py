@@ -16,7 +16,7 @@ module = native.load("cpu")
 INSTRUCTION_SETS: tuple[str, ...] = tuple(module.instruction_sets())
 THREADED: bool = module.threaded
 
-# The dense kernel takes half a panel at a time, so that a tile's rows stay in L1. But up to this
+# The plain kernel takes half a panel at a time, so that a tile's rows stay in L1. But up to this
 # width a panel is done in a few milliseconds, and more calls would cost more.
 _NARROW = 2048
 
@@ -62,13 +62,13 @@ def accumulate(
                 _by_vendor(features[rows], labels[rows], projection, gram, cross)
             else:
                 sums = source, gram, cross
-                _by_kernels(features[rows], labels[rows], projection, *sums, route == "sparse")
+                _by_kernels(features[rows], labels[rows], projection, *sums, route == "paired")
 
 
 def routes() -> list[str]:
     """The ways to the sums that may be the fastest here. All give the same integers."""
     has_amx = "SEGACIL_CPU" not in os.environ and torch.cpu._is_amx_tile_supported()
-    return ["sparse"] * machine().has_sparse + ["dense"] + ["vendor"] * has_amx
+    return ["paired"] * machine().has_pairs + ["plain"] + ["vendor"] * has_amx
 
 
 def score(features: Tensor, projection: Tensor, weight: Tensor) -> Tensor:
@@ -102,14 +102,14 @@ def _by_kernels(
     start: Tensor,
     gram: Tensor,
     cross: Tensor,
-    skips: bool,
+    in_pairs: bool,
 ) -> None:
     for rows in spans(
-        len(features), CPU_PANEL_ROWS if skips or len(gram) <= _NARROW else PANEL_ROWS
+        len(features), CPU_PANEL_ROWS if in_pairs or len(gram) <= _NARROW else PANEL_ROWS
     ):
         sums = (gram if rows.start else start).data_ptr(), gram.data_ptr(), cross.data_ptr()
         operands = _operands(features[rows], projection)
-        module.accumulate(*operands, labels[rows].data_ptr(), cross.shape[1], *sums, skips)
+        module.accumulate(*operands, labels[rows].data_ptr(), cross.shape[1], *sums, in_pairs)
 
 
 def _by_vendor(

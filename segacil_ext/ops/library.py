@@ -89,9 +89,9 @@ def _woodbury(
 ) -> Tensor:
     checks.check_woodbury(h, labels, inverse, weight)
     checks.check_labels(labels, weight.shape[1], "weight")
-    h = h.detach()
-    if not (lower and h.is_cpu):
-        return devices.backend(h.device).woodbury(h, labels, inverse, weight)
+    h, backend = h.detach(), devices.backend(h.device)
+    if not lower or backend is not reference:  # a GPU's kernels keep both triangles
+        return backend.woodbury(h, labels, inverse, weight)
     gain, accurate = reference.gain(h, labels, floats.multiply_symmetric(inverse, h.T).T, weight)
     floats.add_outer(inverse, gain, -1)
     return accurate

@@ -147,7 +147,9 @@ def test_weights_in_several_files(hub, tmp_path):
     assert torch.equal(encoded_alone(sx.load_encoder(name), IMAGES[0]), whole)
 
 
-def test_a_download_that_breaks_off_says_so(monkeypatch):
+def test_a_download_that_breaks_off_says_so(hub, monkeypatch):
+    shutil.rmtree(hub)
+
     class ReadError(Exception):
         pass
 

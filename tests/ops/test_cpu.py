@@ -69,7 +69,7 @@ def test_rows_as_alike_as_neighbouring_pixels(likeness):
     check((regions + torch.randn(7, 300, 48)).flatten(0, 1), draw(48, 200))
 
 
-@pytest.mark.parametrize("route", ["sparse", "dense", "vendor"])
+@pytest.mark.parametrize("route", ["paired", "plain", "vendor"])
 @pytest.mark.parametrize(("count", "width"), [(1030, 1), (1500, 333), (4096 + 1100, 65)])
 def test_every_route_gives_the_same_sums(route, count, width, monkeypatch):
     """Rows in a few tight groups leave half of the quads zero."""

@@ -33,7 +33,7 @@ for name in module.instruction_sets():
     gram, cross, at = ctypes.c_int64(0), ctypes.c_int64(0), ctypes.addressof
     operands = module.Features(at(x), 2, 1, 1, 1, 1), module.Projection(at(w), 1)
     sums = at(gram), at(gram), at(cross)
-    module.accumulate(module.Machine(name, 1), *operands, at(label), 1, *sums, True)
+    module.accumulate(module.Machine(name, 1), *operands, at(label), 1, *sums, False)
     assert (gram.value, cross.value) == (64 * 64, 64)
     print(name)
 """

@@ -330,7 +330,7 @@ def test_a_folder_of_format_version_2_opens_and_goes_on(tmp_path):
     with opened(folder, encoder=None) as workspace:
         assert [c["pixels"] for c in settled(workspace)["classes"]] == [36, 36]
         assert workspace.follower.overlay.mask[12, [4, 20]].tolist() == [0, 1]
-        assert exported(workspace).emphasis == "shapes"
+        assert exported(workspace).class_names == ["background", "tree"]
 
 
 def test_images_are_shown_and_strokes_saved_before_torch_has_loaded(tmp_path):

@@ -163,7 +163,7 @@ void serve_pixels(const Machine& machine, const Call& call) {
 void serve(const Machine& machine, const Call& call) {
   if (call.what == kHasFloat) {
     std::putchar(machine.kernels.float_gram != nullptr);
-    std::putchar(machine.kernels.sparse_gram != nullptr);
+    std::putchar(machine.kernels.paired_gram.multiply != nullptr);
   } else if (call.what < kMultiplyFloats) {
     serve_head(machine, call);
   } else if (call.what < kNormalise) {

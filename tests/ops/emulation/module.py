@@ -20,7 +20,7 @@ VECTOR = 4 * 32  # bytes of one feature of a bundle
 class Machine(NamedTuple):
     threads: int
     has_float64: bool
-    has_sparse: bool
+    has_pairs: bool
 
 
 class Features(NamedTuple):
@@ -126,10 +126,10 @@ class Emulated:
         written = Matrix(levels, x.rows, w.width, *strides).array(1)
         self._expanding("expand", machine, x, w, strides, [], [written])
 
-    def accumulate(self, machine, x, w, labels, classes, start, gram, cross, skips):
+    def accumulate(self, machine, x, w, labels, classes, start, gram, cross, in_pairs):
         read = [(labels, 8 * x.rows), (start * (start != gram), 8 * w.width**2)]
         sums = [(gram, 8 * w.width**2), (cross, 8 * w.width * classes)]
-        self._expanding("accumulate", machine, x, w, [classes, skips], read, sums)
+        self._expanding("accumulate", machine, x, w, [classes, in_pairs], read, sums)
 
     def score(self, machine, x, w, weight, classes, scores):
         read, written = [(weight, 8 * w.width * classes)], [(scores, 8 * x.rows * classes)]
