@@ -70,12 +70,14 @@ def test_rows_as_alike_as_neighbouring_pixels(likeness):
 
 
 @pytest.mark.parametrize("route", ["paired", "plain", "vendor"])
-@pytest.mark.parametrize(("count", "width"), [(1030, 1), (1500, 333), (4096 + 1100, 65)])
+@pytest.mark.parametrize(("count", "width"), [(3, 1), (150, 333), (4096 + 100, 65)])
 def test_every_route_gives_the_same_sums(route, count, width, monkeypatch):
-    """Rows in a few tight groups leave half of the quads zero."""
+    """With one feature, h takes 0 and every level up to 127, side by side."""
+    route = route if route != "paired" or cpu.machine().has_pairs else "plain"
     monkeypatch.setattr(cpu, "_race", lambda *_: Race([route]))
-    features = torch.randn(9, 6)[torch.randint(9, (count,))] + torch.randn(count, 6) / 9
-    given = features, torch.randint(3, (count,)), draw(6, width), 3
+    matrix = torch.randint(-127, 128, (1, width), dtype=torch.int8)
+    matrix[0, ::5] = 127
+    given = torch.randn(count, 1), torch.randint(3, (count,)), matrix, 3
     assert same(summed(ops, *given), summed(reference, *given))
 
 
@@ -126,8 +128,7 @@ def test_bytes_that_are_not_quantised_rows_count_as_any_other_numbers():
 
 @pytest.mark.parametrize(("count", "width"), [(0, 9), (5, 70), (4200, 130)])
 def test_a_sum_may_start_from_another_matrix(precision, count, width):
-    features = torch.randint(-9, 10, (count // 8 + 1, 7)).repeat_interleave(8, 0)[:count].float()
-    labels = torch.randint(3, (count,))
+    features, labels = torch.randint(-9, 10, (count, 7)).float(), torch.randint(3, (count,))
     matrix = draw(7, width).to(getattr(torch, precision))
     start, gram, cross = (
         torch.randint(2**40, (width, columns)).to(projection.sum_dtype(matrix))

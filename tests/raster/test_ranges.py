@@ -28,7 +28,9 @@ def deep(root, name, levels, seeds, dtype=np.uint16):
 
 
 def learned(*steps):
-    model = sx.Segmenter(None, sx.AnalyticHead(79, 256, gamma=30), features="pixels")
+    model = sx.Segmenter(
+        None, sx.AnalyticHead(79, 256, gamma=30), features="pixels", emphasis="shapes"
+    )
     for folder in steps:
         model.learn(folder)
     return model
