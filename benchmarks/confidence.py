@@ -24,9 +24,9 @@ def outcomes(model, test):
 def main(arguments):
     print("| | right | mean confidence | AUROC | errors in the least sure tenth |")
     print("| --- | ---: | ---: | ---: | ---: |")
-    encoder = sx.load_encoder("dinov2_small", "auto")
+    encoder = sx.load_encoder("dinov2_small")
     for name, features, train, test in zip(*[iter(arguments)] * 4, strict=True):
-        model = sx.Segmenter(encoder, class_names=[], features=features)
+        model = sx.Segmenter(encoder, features=features)
         model.learn(train)
         confidence, right = map(torch.cat, zip(*outcomes(model, test), strict=True))
         found = (~right[confidence.argsort()[: len(right) // 10]]).sum() / (~right).sum()
