@@ -104,9 +104,8 @@ def _by_kernels(
     cross: Tensor,
     in_pairs: bool,
 ) -> None:
-    for rows in spans(
-        len(features), CPU_PANEL_ROWS if in_pairs or len(gram) <= _NARROW else PANEL_ROWS
-    ):
+    step = CPU_PANEL_ROWS if in_pairs or len(gram) <= _NARROW else PANEL_ROWS
+    for rows in spans(len(features), step):
         sums = (gram if rows.start else start).data_ptr(), gram.data_ptr(), cross.data_ptr()
         operands = _operands(features[rows], projection)
         module.accumulate(*operands, labels[rows].data_ptr(), cross.shape[1], *sums, in_pairs)
