@@ -75,7 +75,7 @@ template void multiply(const Machine&, const Matrix<double>&, const Matrix<doubl
 // round share no row and no column, as in a tournament, so no two threads add to one result.
 void multiply_symmetric(const Machine& machine, const Matrix<double>& lower,
                         const Matrix<double>& right, double* out) {
-  constexpr Index kSide = 128, kPitch = kSide + 8;  // rows that are 2^n apart collide in the caches
+  constexpr Index kSide = 192, kPitch = kSide + 8;  // rows that are 2^n apart collide in the caches
   const Index width = lower.rows, blocks = ceil_div(width, kSide), count = right.columns;
   const Index strip = machine.kernels.shape.strip / 2;
   const Strips<double> strips(machine, right, width);

@@ -128,6 +128,21 @@ PYBIND11_MODULE(_cpu, module) {
       },
       without_gil);
   module.def(
+      "linear_through",
+      [](const py::function& vendor, const Machine& machine, const Bundles& x, const Norm& norm,
+         const ByteRows& weights, Address bias, Index outputs, bool gelu, Address residual,
+         Address out) {
+        const auto multiply = [&](const Word* columns) {
+          const py::gil_scoped_acquire gil;
+          const auto bytes = py::memoryview::from_memory(
+              const_cast<Word*>(columns), x.count * kBundle * weights.words * sizeof(Word));
+          return at<std::int32_t>(vendor(bytes).cast<Address>());
+        };
+        linear(machine, x, norm, {weights, at<float>(bias), outputs}, gelu, at<float>(residual),
+               at<float>(out), multiply);
+      },
+      without_gil);
+  module.def(
       "attention",
       [](const Machine& machine, const Bundles& qkv, Index tokens, Index heads, float sharpness,
          Address out) { attention(machine, qkv, tokens, heads, sharpness, at<float>(out)); },

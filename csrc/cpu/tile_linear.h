@@ -32,6 +32,22 @@ __attribute__((noinline)) void multiply_bundle(const ByteRows& weights, Index ro
   }
 }
 
+// The same outputs, from integers that are given.
+template <class Isa>
+__attribute__((noinline)) void rescale_bundle(const LinearTask& task, Index row, Index bundle,
+                                              float* products) {
+  using T = Tile<Isa>;
+  for (Index strip = 0; strip < kBundle; strip += T::kColumns) {
+    const Index token = bundle * kBundle + strip;
+    T tile;
+    for (int r = 0; r < T::kRows; ++r) {
+      __builtin_memcpy(tile.at[r], task.given + (row + r) * task.pitch + token, sizeof tile.at[r]);
+    }
+    rescale<Isa>(tile, task.weights.scales + row, task.first.scales + token,
+                 [&](int r, int lane, auto y) { store(products + r * kBundle + strip + lane, y); });
+  }
+}
+
 template <class Isa>
 void linear_block(const LinearTask& shared) {
   using Floats = typename Isa::Floats;
@@ -40,9 +56,13 @@ void linear_block(const LinearTask& shared) {
   for (Index row = task.begin; row < task.end; row += kRows) {
     for (Index bundle = 0; bundle < task.bundles; ++bundle) {
       alignas(64) float products[kRows * kBundle];
-      multiply_bundle<Isa>(task.weights, row,
-                           task.first.values + bundle * task.first.words * kBundle,
-                           task.first.scales + bundle * kBundle, products);
+      if (task.given) {
+        rescale_bundle<Isa>(task, row, bundle, products);
+      } else {
+        multiply_bundle<Isa>(task.weights, row,
+                             task.first.values + bundle * task.first.words * kBundle,
+                             task.first.scales + bundle * kBundle, products);
+      }
       const Index first = (bundle * task.outputs + row) * kBundle;
       for (Index r = 0; r < least(kRows, task.end - row); ++r) {
         SEGACIL_UNROLL

@@ -61,6 +61,8 @@ struct LinearTask {
   const float* bias;
   Index begin, end, outputs;  // begin is a multiple of kRowGroup
   ByteColumns first;          // the next bundles follow it
+  const std::int32_t* given;  // null, or their products with the weights: [outputs][pitch]
+  Index pitch;
   Index bundles;
   bool gelu;
   const float* residual;  // null, or like `out`

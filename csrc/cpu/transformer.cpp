@@ -53,30 +53,32 @@ void pack_weights(const Machine& machine, const Bundles& weights, const ByteRows
 }
 
 void linear(const Machine& machine, const Bundles& x, const Norm& norm, const Layer& layer,
-            bool gelu, const float* residual, float* out) {
-  const Index words = layer.weights.words;
+            bool gelu, const float* residual, float* out, const Multiply& multiply) {
+  const Index words = layer.weights.words, tokens = x.count * kBundle;
   const PerThread<float> scratch = token_scratch(x.size, machine);
-  const Buffer<Word> values(x.count * words * kBundle);
-  const Buffer<float> scales(x.count * kBundle);
+  const Buffer<Word> values(tokens * words);
+  const Buffer<float> scales(tokens);
   const auto columns = [&](Index bundle) {
     return ByteColumns{&values[bundle * words * kBundle], &scales[bundle * kBundle], words};
   };
 
   parallel_for(x.count, machine.threads, [&](Index bundle, int thread) {
-    Tokens tokens{x.data + bundle * x.size * kBundle, x.size, scratch.of(thread)};
+    Tokens own{x.data + bundle * x.size * kBundle, x.size, scratch.of(thread)};
     if (norm.gain) {
-      machine.kernels.normalise(tokens.values, x.size, norm, tokens.scratch);
-      tokens.values = tokens.scratch;
+      machine.kernels.normalise(own.values, x.size, norm, own.scratch);
+      own.values = own.scratch;
     }
-    machine.kernels.to_columns(tokens, true, columns(bundle));
+    machine.kernels.to_columns(own, true, columns(bundle));
   });
+  const std::int32_t* products = multiply ? multiply(values.data()) : nullptr;
   const Index parts = ceil_div(layer.outputs, kTaskOutputs);
   parallel_for(ceil_div(x.count, kTaskBundles) * parts, machine.threads, [&](Index task, int) {
     const Index bundle = task / parts * kTaskBundles, begin = task % parts * kTaskOutputs;
     const Index first = bundle * layer.outputs * kBundle;
     machine.kernels.linear({layer.weights, layer.bias, begin,
                             std::min(begin + kTaskOutputs, layer.outputs), layer.outputs,
-                            columns(bundle), std::min(kTaskBundles, x.count - bundle), gelu,
+                            columns(bundle), products ? products + bundle * kBundle : nullptr,
+                            tokens, std::min(kTaskBundles, x.count - bundle), gelu,
                             residual ? residual + first : nullptr, out + first});
   });
 }

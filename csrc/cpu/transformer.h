@@ -2,6 +2,8 @@
 // tokens.h has the layouts. Floats are contiguous: [bundles][features][kBundle].
 #pragma once
 
+#include <functional>
+
 #include "kernels.h"
 
 namespace segacil::cpu {
@@ -23,9 +25,12 @@ struct Layer {
   Index outputs;
 };
 
+// Another library's product. From all the bundles' columns, to [outputs, in whole bundles][tokens].
+using Multiply = std::function<const std::int32_t*(const Word* columns)>;
+
 // out = layer(norm(x)), through GELU if asked, plus the residual if there is one.
 void linear(const Machine& machine, const Bundles& x, const Norm& norm, const Layer& layer,
-            bool gelu, const float* residual, float* out);
+            bool gelu, const float* residual, float* out, const Multiply& multiply = {});
 
 // Each image is `tokens` tokens, in whole bundles. Their features are [q, k, v][heads][size], and
 // those of `out` are [heads][size].

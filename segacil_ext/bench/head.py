@@ -24,6 +24,8 @@ _SMALL_WIDTH = 1024
 # Each pass over G costs the same, so few rows understate a peer. The leaders get this many more.
 _LONGER = 6
 
+_UPDATES = 16
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -107,7 +109,10 @@ def fitting(problem: Problem, precisions: tuple[str, ...] = ("int8",)) -> Sectio
 
 
 def updating(problem: Problem, rows: int = 64) -> Section:
-    """The error is against the dual form, from a head that has learned nothing before."""
+    """The error is against the dual form, from a head that has learned nothing before.
+
+    A round is several steps, and ours ends by adding the rows that it has deferred to G.
+    """
     x, y = (part[:rows] for part in problem.rows)
     head, solving = problem.head(problem.width), problem.head(problem.width)
     h = head.expand(x)
@@ -123,11 +128,19 @@ def updating(problem: Problem, rows: int = 64) -> Section:
         reference.woodbury(h, y, inverse, weight)
         return weight
 
-    ours = partial(step, head, "woodbury")
+    def repeated(work: Callable[[], Tensor]) -> object:
+        for _ in range(_UPDATES):
+            work()
+        return head.sums.gram
+
+    step(solving, "gram")  # the first takes its memory
+    ours, count = partial(step, head, "woodbury"), _UPDATES * rows
     cases = [
         Case("solving again", partial(step, solving, "gram"), rows),
-        Case("Woodbury in torch", by_hand, rows, False, relative_error(by_hand(), truth)),
-        Case("fit_step, Woodbury", ours, rows, True, relative_error(ours(), truth)),
+        *(
+            Case(name, partial(repeated, work), count, work is ours, relative_error(work(), truth))
+            for name, work in (("Woodbury in torch", by_hand), ("fit_step, Woodbury", ours))
+        ),
     ]
     title = f"A step of {rows} rows and then the weights, {problem.shape}"
     note = "Woodbury in torch is given h and keeps no sums, so it cannot be solved afresh or merged"

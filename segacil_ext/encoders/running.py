@@ -14,7 +14,7 @@ from segacil_ext.ops.blocks import spans
 from segacil_ext.ops.devices import moved
 
 # One image leaves a GPU waiting for Python. About this many pixels keep it busy.
-_BATCH_PIXELS, _LARGEST_BATCH = 2**21, 16
+_BATCH_PIXELS, LARGEST_BATCH = 2**21, 16
 
 
 def encode(encoder: nn.Module, images: Sequence[Tensor]) -> list[Tensor]:
@@ -39,7 +39,7 @@ def encode(encoder: nn.Module, images: Sequence[Tensor]) -> list[Tensor]:
 def batch_size(encoder: nn.Module, shape: Sequence[int]) -> int:
     if not isinstance(encoder, Encoder) or encoder.precision != "bfloat16" or not on_gpu(encoder):
         return 1
-    return max(1, min(_LARGEST_BATCH, _BATCH_PIXELS // (shape[1] * shape[2])))
+    return max(1, min(LARGEST_BATCH, _BATCH_PIXELS // (shape[1] * shape[2])))
 
 
 def on_gpu(encoder: nn.Module) -> bool:

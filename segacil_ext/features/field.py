@@ -7,7 +7,7 @@ they overlap, and no seam shows:
     tile 1                 /‾‾‾‾‾‾‾‾‾‾‾‾‾‾‾‾‾‾
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self
@@ -23,6 +23,7 @@ from segacil_ext.recent import Recent
 
 _TILE_PIXELS = 560  # a side: 40 of DINOv2's cells, about the most that it was trained on
 _OVERLAP = 0.1
+_FEW = 32  # tiles
 
 _KEPT_BYTES = 2**28  # of tiles, which is three lines of them across the largest image
 
@@ -83,6 +84,18 @@ class Field:
         self._down, self._across = (_Spans(*tiling.tiles(cells)) for cells in self.grid)
         self._kept = Recent[Tensor](_KEPT_BYTES, lambda tile: tile.nbytes)
 
+    @staticmethod
+    def encode_together(recipe: Recipe, fields: Iterable["Field"]) -> None:
+        """The tiles of those that have too few to fill a GPU's batches by themselves."""
+        each = {
+            one: list(product(*(range(len(s.starts)) for s in (one._down, one._across))))
+            for one in fields
+        }
+        tiles = [(one, key) for one, keys in each.items() if len(keys) <= _FEW for key in keys]
+        encoded = recipe.encode([one._picture(one._pixels(*key)) for one, key in tiles])
+        for (one, key), features in zip(tiles, encoded, strict=True):
+            one._kept.put(key, one._cells(features))
+
     def window(self, rows: slice, columns: slice) -> Tensor:
         """Float32 (rows, columns, d). A cell has the same bits in any window."""
         down, across = self._down.meeting(rows), self._across.meeting(columns)
@@ -100,12 +113,14 @@ class Field:
         """Those that are not kept are encoded together."""
         kept = {key: tile for key in wanted if (tile := self._kept.peek(key)) is not None}
         missing = [key for key in wanted if key not in kept]
-        size = self._down.size, self._across.size
         encoded = self._recipe.encode([self._picture(self._pixels(*key)) for key in missing])
-        for key, features in zip(missing, encoded, strict=True):
-            fitted = features if features.shape[2:] == size else _fitted(features, size)
-            kept[key] = self._recipe.prepare(fitted[0].float().movedim(0, -1)).contiguous()
+        kept.update(zip(missing, map(self._cells, encoded), strict=True))
         return {key: self._kept.put(key, kept[key]) for key in wanted}
+
+    def _cells(self, features: Tensor) -> Tensor:
+        size = self._down.size, self._across.size
+        fitted = features if features.shape[2:] == size else _fitted(features, size)
+        return self._recipe.prepare(fitted[0].float().movedim(0, -1)).contiguous()
 
     def _pixels(self, y: int, x: int) -> Window:
         def pixels(spans: _Spans, tile: int) -> slice:

@@ -28,18 +28,16 @@ class Pyramid:
             values = moved(canvas.read_resized(size, window, bands=3), device)
             return as_floats(values).float().contiguous()
 
-        self._zooms, self._fields = recipe.zooms, []
+        self._zooms, self.fields = recipe.zooms, []
         for zoom in recipe.zooms:
             size = max(1, round(canvas.size[0] * zoom)), max(1, round(canvas.size[1] * zoom))
-            self._fields.append(
-                Field(recipe, Tiling.of(recipe, zoom), size, partial(picture, size))
-            )
-        self.grid, self.stride = self._fields[-1].grid, recipe.stride() / recipe.zooms[-1]
+            self.fields.append(Field(recipe, Tiling.of(recipe, zoom), size, partial(picture, size)))
+        self.grid, self.stride = self.fields[-1].grid, recipe.stride() / recipe.zooms[-1]
 
     def window(self, rows: slice, columns: slice) -> Tensor:
         """Float32 (rows, columns, d). A cell has the same bits in any window."""
         levels = []
-        for zoom, field in zip(self._zooms, self._fields, strict=True):
+        for zoom, field in zip(self._zooms, self.fields, strict=True):
             step, area = zoom / self._zooms[-1], (rows, columns)
             if step == 1:
                 levels.append(field.window(*area))

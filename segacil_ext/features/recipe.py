@@ -103,11 +103,11 @@ class Recipe:
 
     def groups(self, items: Iterable[T], raster_of: Callable[[T], Raster]) -> Iterator[list[T]]:
         """The items in their order, as many at a time as are best worked on together."""
-        most, group, pixels = self.group_size(), [], 0
+        most, group, pixels = self.group_size(), [], 0.0
         for item in items:
             group.append(item)
             height, width = raster_of(item).size
-            pixels += height * width
+            pixels += height * width * max(1, self.scale or 1) ** 2
             if len(group) == most or pixels >= _GROUP_PIXELS:
                 yield group
                 group, pixels = [], 0

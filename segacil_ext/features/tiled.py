@@ -4,6 +4,7 @@ Its rows are made part by part, so that memory does not grow with the image.
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise, product
 
@@ -13,9 +14,10 @@ from torch.nn.functional import pad
 
 from segacil_ext.encoders.base import device_of
 from segacil_ext.encoders.preprocessing import as_floats
+from segacil_ext.encoders.running import LARGEST_BATCH, on_gpu
 from segacil_ext.errors import about
 from segacil_ext.features.advice import GridFit
-from segacil_ext.features.field import Tiling
+from segacil_ext.features.field import Field, Tiling
 from segacil_ext.features.picks import Picks, cells_to_learn
 from segacil_ext.features.pyramid import Pyramid, trace_pyramid
 from segacil_ext.features.recipe import Graph, Recipe
@@ -34,9 +36,19 @@ _PART_SCORES = 2**24  # so a model of many classes takes smaller parts
 
 
 class Tiled(Recipe):
-    """An image's tiles keep a GPU busy, so each image is a group of its own."""
-
     scale: float
+
+    def view(self, raster: Raster) -> "TiledView":
+        raise NotImplementedError
+
+    def views(self, rasters: Sequence[Raster]) -> Sequence[View]:
+        views = list(map(self.view, rasters))
+        if views[1:]:
+            Field.encode_together(self, (one for view in views for one in view.field.fields))
+        return views
+
+    def group_size(self) -> int:
+        return LARGEST_BATCH if on_gpu(self.encoder) else 1
 
     def canvas_size(self, size: Size) -> Size:
         height, width = (max(1, round(side * self.scale)) for side in size)
@@ -133,7 +145,7 @@ class TiledCells(Tiled):
         numbers = down[cells // len(across)] * size[1] + across[cells % len(across)]
         return Picks.of(marks, size, numbers)
 
-    def view(self, raster: Raster) -> View:
+    def view(self, raster: Raster) -> TiledView:
         return _CellView(self, raster, self.stride(), torch.float32)
 
     def trace(self, graph: Graph, head: RowScorer, stages: Stages) -> str:

@@ -65,6 +65,7 @@ class AnalyticHead(Head):
         ignore_index: int | None = 255,
         *,
         constant: float = 0.0,
+        _blank: bool = False,  # W is about to be loaded, so it need not be drawn
     ) -> None:
         super().__init__(ignore_index, real("constant", constant, _LARGEST_CONSTANT))
         extra = bool(self.constant)
@@ -73,7 +74,8 @@ class AnalyticHead(Head):
         # G, and beside it either a step's sums or the Cholesky factor.
         size = 16 * settings.width * (settings.width + in_features)
         memory.require(size, torch.device("cpu"), f"a head of width {settings.width}")
-        matrix = projection.draw(in_features, settings.width, settings.precision, settings.seed)
+        shape = in_features, settings.width, settings.precision
+        matrix = projection.blank(*shape) if _blank else projection.draw(*shape, settings.seed)
         self._state = State(matrix, Sums.empty(matrix), settings.gamma)
 
     @property
@@ -245,6 +247,9 @@ class AnalyticHead(Head):
     def tensors(self) -> Tensors:
         return self._state.tensors()
 
+    def outline(self) -> Tensors:
+        return {"projection": self._state.projection, "counts": self._state.sums.counts}
+
     def adopt(self, tensors: Tensors) -> None:
         own, given = self._state.projection, tensors["projection"]
         if (given.shape, given.dtype) != (own.shape, own.dtype):
@@ -255,20 +260,20 @@ class AnalyticHead(Head):
         self._state = State.checked(tensors, self.gamma)
 
     def move(self, device: torch.device) -> None:
-        memory.require(2 * self._state.sums.gram.nbytes, device, f"a head of width {self.width}")
+        memory.require(16 * self.width**2, device, f"a head of width {self.width}")
         self._state = self._state.to(device)
 
     def to_contents(self) -> Contents:
         self._state.spare.release()  # to make room for the file's copies
         tensors = self.tensors()
-        tensors["gram"] = triangle.pack(tensors["gram"])
+        tensors["gram"] = triangle.pack(tensors["gram"], narrow=True)
         if self._state.weight is not None:  # spares the reader a solve, and predicts the same
             tensors["weight"] = self._state.weight
         return Contents(tensors, self.arguments())
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        head = cls(**contents.settings)
+        head = cls(**contents.settings, _blank=True)
         tensors, spare = contents.tensors, triangle.Spare()
         head.adopt({**tensors, "gram": triangle.unpack(tensors["gram"], head.width, spare)})
         head._state.spare = spare

@@ -87,7 +87,7 @@ class Head(Learner):
 
     @property
     def in_features(self) -> int:
-        return len(self.tensors()["projection"]) - bool(self.constant)
+        return len(self.outline()["projection"]) - bool(self.constant)
 
     @property
     def ignore_index(self) -> int | None:
@@ -99,12 +99,12 @@ class Head(Learner):
 
     @property
     def device(self) -> torch.device:
-        return self.tensors()["projection"].device
+        return self.outline()["projection"].device
 
     @property
     def counts(self) -> Tensor:
         """A copy of the number of rows learned for each class."""
-        return self.tensors()["counts"].clone()
+        return self.outline()["counts"].clone()
 
     @contextmanager
     def step(self, method: Method = "auto", team: Team | None = None) -> Iterator[Step]:
@@ -140,7 +140,7 @@ class Head(Learner):
 
     def checked(self, features: Tensor) -> Tensor:
         """The features as the projection takes them: finite, and with any constant after them."""
-        return inputs.check_features(features, self.tensors()["projection"], self.constant)
+        return inputs.check_features(features, self.outline()["projection"], self.constant)
 
     def extra_repr(self) -> str:
         shown = {**self.arguments(), "classes": len(self.counts)}
@@ -171,6 +171,10 @@ class Head(Learner):
     @classmethod
     def require_learning(cls) -> None:
         """Says why, if this kind of head cannot learn."""
+
+    def outline(self) -> Tensors:
+        """Its "projection" and "counts", where the other `tensors` would cost something."""
+        return self.tensors()
 
     def restoring(self) -> AbstractContextManager[None]:
         """If the block fails, all the changes in it are undone, where there can be several."""

@@ -41,6 +41,14 @@ class Change:
         return cls(((sums.gram, 1),) if sums.classes else (), sums.cross, sums.counts)
 
     @classmethod
+    def labelling(cls, levels: Tensor, labels: Tensor) -> Self:
+        """The part of Q of a few new rows, from their h in int8."""
+        counts, h = labels.bincount(), levels.long()
+        return cls(
+            (), h.new_zeros(len(counts), h.shape[1]).index_add_(0, labels, h).T.contiguous(), counts
+        )
+
+    @classmethod
     def relabelling(cls, rows: Tensor, old: Tensor, new: Tensor, projection: Tensor) -> Self:
         """Takes rows from their old classes' columns of Q to their new ones'. G has no labels."""
         classes = int(torch.maximum(old, new).max()) + 1

@@ -66,6 +66,13 @@ class Panels:
             if self._waiting_rows >= panel:
                 self._flush(panel)
 
+    def take_few(self, most: int) -> tuple[Tensor, Tensor] | None:
+        """In place of `close`: all the rows and their labels, if they are bytes and that few."""
+        if not (self._in_bytes and 0 < self.rows <= most) or self.begun:
+            return None
+        features, labels = (_joined(parts) for parts in zip(*self._waiting, strict=True))
+        return (features, labels) if features.dtype == torch.int8 else None
+
     def close(self) -> Change | None:
         """Adds up the rows that still wait. With no rows at all there is no change."""
         if not self.begun and (self.rows < PANEL_ROWS or self.also):

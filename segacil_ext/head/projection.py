@@ -16,6 +16,10 @@ def draw(in_features: int, width: int, precision: str, seed: int) -> Tensor:
     return torch.from_numpy(normal.astype(np.float32).astype(np.float64))
 
 
+def blank(in_features: int, width: int, precision: str) -> Tensor:
+    return torch.empty(in_features, width, dtype=getattr(torch, precision))
+
+
 def unit(projection: Tensor) -> float:
     """What one level of h stands for. The staircase's top is four standard deviations."""
     return 4 / TOP if projection.dtype == torch.int8 else 1.0

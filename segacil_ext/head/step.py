@@ -13,6 +13,7 @@ from segacil_ext.head import memory
 from segacil_ext.head.base import Head, Step
 from segacil_ext.head.change import Change
 from segacil_ext.head.inputs import IGNORED, as_rows
+from segacil_ext.head.inverse import Inverse
 from segacil_ext.head.panels import Panels
 from segacil_ext.head.state import State
 from segacil_ext.head.sums import widen
@@ -39,24 +40,28 @@ class Recursion:
 
     def __init__(self, start: State) -> None:
         self._start = start
-        self._held: tuple[Tensor, Tensor] | None = None
+        self._held: tuple[Inverse, Tensor] | None = None
         self._accurate = torch.ones((), dtype=torch.bool, device=start.projection.device)
 
     def add_rows(self, features: Tensor, labels: Tensor, classes: int) -> None:
+        for rows in spans(len(features), _WOODBURY_ROWS):
+            self.add_expanded(
+                ops.expand(features[rows], self._start.projection), labels[rows], classes
+            )
+
+    def add_expanded(self, levels: Tensor, labels: Tensor, classes: int) -> None:
         start = self._start
         if self._held is None and start.inverse is None:
-            purpose = f"Woodbury at width {len(start.sums.gram)}"
-            memory.require(2 * start.sums.gram.nbytes, start.projection.device, purpose)
+            purpose = f"Woodbury at width {start.sums.width}"
+            memory.require(16 * start.sums.width**2, start.projection.device, purpose)
         inverse, weight = self._held or start.take_inverse()
         with torch.inference_mode():  # may write to Ψ whichever mode it was made in
             weight = widen(weight, classes)
             self._held = inverse, weight
-            for rows in spans(len(features), _WOODBURY_ROWS):
-                h = ops.expand(features[rows], start.projection).double() * start.unit
-                accurate = ops.woodbury(h, labels[rows], inverse, weight, lower=True)
-                self._accurate = self._accurate & accurate
+            h = levels.double() * start.unit
+            self._accurate = self._accurate & inverse.update(h, labels, weight)
 
-    def result(self) -> tuple[Tensor, Tensor] | None:
+    def result(self) -> tuple[Inverse, Tensor] | None:
         return self._held if self._accurate else None
 
 
@@ -81,6 +86,7 @@ class AnalyticStep(Step):
         self._removed = Panels(start.projection, None, spare)
         self._change = Change.none(start.sums)
         self._rows = 0
+        self._deferred: Tensor | None = None
 
     def learn(self, features: Tensor, labels: Tensor) -> None:
         self._added.add(features, labels)
@@ -99,7 +105,13 @@ class AnalyticStep(Step):
     def close(self) -> None:
         if self._may_choose and not self._added.begun and self._woodbury_pays():
             self._added.also = self._recursion.add_rows
-        if added := self._added.close():
+        only_adds = not (self._removed.rows or self._change.removes)
+        if self._added.also and only_adds and (few := self._added.take_few(_WOODBURY_ROWS)):
+            self._deferred, labels = few
+            levels = ops.expand(self._deferred, self._start.projection)
+            self._change = Change.labelling(levels, labels)
+            self._recursion.add_expanded(levels, labels, len(self._change.counts))
+        elif added := self._added.close():
             self._change = added + self._change
         if removed := self._removed.close():
             self._change += -removed
@@ -118,7 +130,10 @@ class AnalyticStep(Step):
             raise RuntimeError("the head was moved or reloaded during the step")
         if not len(self._change.counts):
             return current
-        state = current.after(self._change, NEVER_LEARNED)
+        if self._deferred is None:
+            state = current.after(self._change, NEVER_LEARNED)
+        else:
+            state = current.deferring(self._deferred, self._change)
         carried = self._recursion.result()
         if carried and current is self._start and not self._change.removes:
             state.inverse, state.weight = carried
@@ -136,5 +151,5 @@ class AnalyticStep(Step):
 
     def _woodbury_pays(self) -> bool:
         start = self._start
-        small = self._added.rows * _WIDTH_PER_WOODBURY_ROW < len(start.sums.gram)
+        small = self._added.rows * _WIDTH_PER_WOODBURY_ROW < start.sums.width
         return small and start.inverse is not None and start.used

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from segacil_ext.head import triangle
+from segacil_ext.head.deferred import Deferred
 from segacil_ext.head.projection import sum_dtype
 from segacil_ext.ops import floats
 from segacil_ext.ops.reference import TOP
@@ -22,7 +23,7 @@ def widen(tensor: Tensor, classes: int) -> Tensor:
 class Sums:
     """Never written to. A `Change` makes the next ones."""
 
-    gram: Tensor  # (width, width), the lower triangle of Σ hᵀh
+    held: Tensor | Deferred  # `gram`
     cross: Tensor  # (width, classes), Σ hᵀy
     counts: Tensor  # (classes,), the rows of each class; the last is never zero
 
@@ -34,6 +35,15 @@ class Sums:
             torch.zeros(width, 0, dtype=dtype, device=device),
             torch.zeros(0, dtype=torch.int64, device=device),
         )
+
+    @property
+    def gram(self) -> Tensor:
+        """(width, width), the lower triangle of Σ hᵀh."""
+        return self.held if isinstance(self.held, Tensor) else self.held.summed()
+
+    @property
+    def width(self) -> int:
+        return len(self.cross)
 
     @property
     def classes(self) -> int:

@@ -96,20 +96,28 @@ def to_factorise(lower: Tensor, factor: float = 1, spare: Spare | None = None) -
     return copy
 
 
-def pack(lower: Tensor) -> Tensor:
-    """The rows, each up to its diagonal, end to end."""
-    return torch.cat([row[: i + 1] for i, row in enumerate(lower.cpu())])
+def pack(lower: Tensor, *, narrow: bool = False) -> Tensor:
+    """The rows, each up to its diagonal, end to end. If `narrow`, in int32 where that is enough."""
+    array, width, dtype = lower.cpu().numpy(), len(lower), lower.dtype
+    if narrow and dtype == torch.int64:
+        unsigned = array.view(np.uint64)
+        is_small = all(unsigned[band, : band.stop].max() < 2**31 for band in spans(width, BAND))
+        dtype = torch.int32 if is_small else dtype
+    packed = torch.empty(width * (width + 1) // 2, dtype=dtype)
+    np.concatenate([row[: i + 1] for i, row in enumerate(array)], out=packed.numpy())
+    return packed
 
 
 def unpack(packed: Tensor, width: int, spare: Spare | None = None) -> Tensor:
     if packed.shape != (width * (width + 1) // 2,):
         raise ValueError(f"a triangle of shape {tuple(packed.shape)} does not fit width {width}")
-    if packed.dtype not in (torch.int64, torch.float64):
-        raise ValueError(f"a triangle must be int64 or float64, not {packed.dtype}")
+    if packed.dtype not in (torch.int32, torch.int64, torch.float64):
+        raise ValueError(f"a triangle must be int32, int64 or float64, not {packed.dtype}")
+    dtype = torch.promote_types(packed.dtype, torch.int64)
     if spare and packed.is_cpu:
-        lower = spare.take(width).view(packed.dtype)
+        lower = spare.take(width).view(dtype)
     else:
-        lower = _blank(width, packed.dtype, packed.device)
+        lower = _blank(width, dtype, packed.device)
     for i, row in enumerate(packed.split(list(range(1, width + 1)))):
         lower[i, : i + 1] = row
     return lower

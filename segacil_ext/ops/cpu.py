@@ -67,8 +67,12 @@ def accumulate(
 
 def routes() -> list[str]:
     """The ways to the sums that may be the fastest here. All give the same integers."""
-    has_amx = "SEGACIL_CPU" not in os.environ and torch.cpu._is_amx_tile_supported()
-    return ["paired"] * machine().has_pairs + ["plain"] + ["vendor"] * has_amx
+    return ["paired"] * machine().has_pairs + ["plain"] + ["vendor"] * has_amx()
+
+
+def has_amx() -> bool:
+    """Only torch can use those tiles, so its int8 product may be faster than ours."""
+    return "SEGACIL_CPU" not in os.environ and torch.cpu._is_amx_tile_supported()
 
 
 def score(features: Tensor, projection: Tensor, weight: Tensor) -> Tensor:

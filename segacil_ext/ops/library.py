@@ -84,22 +84,13 @@ def _scored_shape(features: Tensor, projection: Tensor, weight: Tensor) -> Tenso
     return weight.new_empty(features.shape[0], weight.shape[1])
 
 
-def _woodbury(
-    h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor, lower: bool = False
-) -> Tensor:
+def _woodbury(h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor) -> Tensor:
     checks.check_woodbury(h, labels, inverse, weight)
     checks.check_labels(labels, weight.shape[1], "weight")
-    h, backend = h.detach(), devices.backend(h.device)
-    if not lower or backend is not reference:  # a GPU's kernels keep both triangles
-        return backend.woodbury(h, labels, inverse, weight)
-    gain, accurate = reference.gain(h, labels, floats.multiply_symmetric(inverse, h.T).T, weight)
-    floats.add_outer(inverse, gain, -1)
-    return accurate
+    return devices.backend(h.device).woodbury(h.detach(), labels, inverse, weight)
 
 
-def _woodbury_shape(
-    h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor, lower: bool = False
-) -> Tensor:
+def _woodbury_shape(h: Tensor, labels: Tensor, inverse: Tensor, weight: Tensor) -> Tensor:
     checks.check_woodbury(h, labels, inverse, weight)
     return h.new_empty((), dtype=torch.bool)
 
@@ -128,8 +119,7 @@ score: Callable[[Tensor, Tensor, Tensor], Tensor] = _register(
     "score(Tensor features, Tensor projection, Tensor weight) -> Tensor", _score, _scored_shape
 )
 woodbury: Callable[..., Tensor] = _register(
-    "woodbury(Tensor h, Tensor labels, Tensor(a!) inverse, Tensor(b!) weight,"
-    " bool lower=False) -> Tensor",
+    "woodbury(Tensor h, Tensor labels, Tensor(a!) inverse, Tensor(b!) weight) -> Tensor",
     _woodbury,
     _woodbury_shape,
 )

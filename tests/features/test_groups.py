@@ -42,3 +42,24 @@ def test_more_images_in_a_group_are_not_looked_at_more_often(batch, monkeypatch)
         return len(looks)
 
     assert count(*(part[:2] for part in batch)) == count(*batch) == 3
+
+
+@pytest.mark.parametrize("features", ["cells", "pixels"])
+def test_small_images_share_their_batches_of_tiles_and_get_the_same_rows(
+    batch, features, monkeypatch
+):
+    def learned():
+        model = sx.Segmenter(encoder, None, ["background", "a", "b"], features=features, scale=1)
+        model.recipe.stride()
+        batches.clear()
+        sx.fit_step(model, *batch)
+        return len(batches), (*sums(model.head), model(batch[0]))
+
+    encoder, batches = Patches(), []
+    encoder.register_forward_pre_hook(lambda _, given: batches.append(len(given[0])))
+    monkeypatch.setattr("segacil_ext.encoders.running.batch_size", lambda *_: 4)
+    calls, alone = learned()
+    monkeypatch.setattr("segacil_ext.features.tiled.on_gpu", lambda _: True)
+    fewer, together = learned()
+    assert (calls, fewer) == (9, 3)
+    assert same(together, alone)

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from segacil_ext.head import triangle
@@ -16,3 +17,13 @@ def test_memory_for_a_factor_is_used_again_only_once_it_is_free():
     again = triangle.to_factorise(lower, 3, spare)
     assert again.data_ptr() == address or not floats.has_kernels(lower)
     assert again.equal(3 * lower.double())
+
+
+@pytest.mark.parametrize(("largest", "dtype"), [(2**31 - 1, torch.int32), (2**31, torch.int64)])
+def test_a_triangle_is_stored_in_32_bits_only_where_that_loses_nothing(largest, dtype):
+    lower = torch.randint(1000, (9, 9)).tril()
+    lower[5, 2] = largest
+    packed = triangle.pack(lower, narrow=True)
+    assert packed.dtype == dtype
+    assert triangle.unpack(packed, 9).dtype == torch.int64
+    assert torch.equal(triangle.unpack(packed, 9), lower)

@@ -5,8 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from segacil_ext import ops
-from segacil_ext.ops import floats, reference
+from segacil_ext.ops import floats
 from tests.support import threads
 
 pytestmark = pytest.mark.usefixtures("kernels")
@@ -57,16 +56,6 @@ def test_a_cholesky_factor_solves_and_an_indefinite_matrix_is_noticed(width):
     assert torch.allclose(matrix @ floats.solve(factor, right), right, atol=1e-8)
     matrix[-1, -1] = -1
     assert not floats.cholesky(matrix)
-
-
-def test_woodbury_on_the_lower_triangle():
-    h, labels = torch.rand(19, 150).double(), torch.randint(3, (19,))
-    wanted = torch.eye(150).double() + 0.1, torch.randn(150, 3).double()
-    inverse, weight = with_rubbish_above(wanted[0]), wanted[1].clone()
-    assert reference.woodbury(h, labels, *wanted)
-    assert ops.woodbury(h, labels, inverse, weight, lower=True)
-    assert torch.allclose(inverse.tril(), wanted[0].tril(), rtol=0, atol=1e-12)
-    assert torch.allclose(weight, wanted[1], rtol=0, atol=1e-12)
 
 
 def test_matrices_that_do_not_fit_are_refused():

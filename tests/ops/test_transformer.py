@@ -1,6 +1,7 @@
 """The int8 transformer's kernels equal their reference to the bit, and that is near to floats."""
 
 import math
+import platform
 
 import pytest
 import torch
@@ -49,6 +50,18 @@ def check_attention(qkv, heads):
 )
 def test_a_linear_layer_of_any_shape(shape, outputs, switches):
     check_linear(torch.randn(shape), torch.randn(outputs, shape[2]), **switches)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the route is for Intel's AMX")
+@pytest.mark.parametrize(("shape", "outputs"), [((1, 5, 7), 3), ((2, 70, 100), 250)])
+def test_the_vendors_product_gives_the_same_bits(monkeypatch, shape, outputs):
+    products, multiply = [], torch._int_mm
+    monkeypatch.setattr(torch, "_int_mm", lambda *pair: products.append(1) or multiply(*pair))
+    monkeypatch.setattr("segacil_ext.ops.cpu.has_amx", lambda: True)
+    for switch in (False, True, True):  # each route is timed in its turn
+        weight = torch.randn(outputs, shape[2])
+        check_linear(torch.randn(shape), weight, normed=switch, activated=switch, added=switch)
+    assert products
 
 
 @on_every_set

@@ -1,11 +1,13 @@
 """The transformer's operators on the CPU kernels. `library` has checked every tensor."""
 
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from segacil_ext.ops import cpu
+from segacil_ext.ops.race import Race
 from segacil_ext.ops.transformer.operands import BUNDLE, ROTATION, ROW_GROUP, Layer, Norm
 
 
@@ -29,11 +31,38 @@ def linear(
 ) -> None:
     weights = _rows(layer.values, layer.scales, layer.sums), layer.bias.data_ptr(), len(layer.bias)
     after = gelu, 0 if residual is None else residual.data_ptr()
-    cpu.module.linear(cpu.machine(), _bundles(x), _norm(norm), *weights, *after, out.data_ptr())
+    arguments = cpu.machine(), _bundles(x), _norm(norm), *weights, *after, out.data_ptr()
+    if not cpu.has_amx():
+        cpu.module.linear(*arguments)
+        return
+    with _race(len(x), layer.values.shape, torch.get_num_threads()).turn() as route:
+        if route == "vendor":
+            cpu.module.linear_through(_Vendor(layer), *arguments)
+        else:
+            cpu.module.linear(*arguments)
 
 
 def attention(qkv: Tensor, tokens: int, heads: int, sharpness: float, out: Tensor) -> None:
     cpu.module.attention(cpu.machine(), _bundles(qkv), tokens, heads, sharpness, out.data_ptr())
+
+
+class _Vendor:
+    """The `Multiply` of csrc/cpu/transformer.h. It holds the products while they are read."""
+
+    def __init__(self, layer: Layer) -> None:
+        self._weights = layer.rows
+
+    def __call__(self, columns: memoryview) -> int:
+        size = self._weights.shape[1]
+        words = torch.frombuffer(columns, dtype=torch.int32).view(-1, size // 4, BUNDLE)
+        tokens = words.mT.contiguous().view(torch.int8).view(-1, size) ^ -128  # x86's bias
+        self._products = torch._int_mm(self._weights, tokens.T).contiguous()
+        return self._products.data_ptr()
+
+
+@lru_cache(maxsize=64)
+def _race(*conditions: object) -> Race:
+    return Race(["kernel", "vendor"])
 
 
 def _bundles(x: Tensor) -> Any:

@@ -1,6 +1,7 @@
 """What the transformer's operators take. csrc/cpu/tokens.h draws the layouts."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -30,6 +31,11 @@ class Layer:
     scales: Tensor
     sums: Tensor  # int32, of each output's bytes
     bias: Tensor  # not padded
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """The `values` as a plain matrix."""
+        return self.values.transpose(1, 2).reshape(len(self.scales), -1)
 
 
 def padded(tensor: Tensor, axis: int, multiple: int) -> Tensor:

@@ -58,8 +58,8 @@ def linear(
 ) -> None:
     levels, scales = _quantise(_rotate(normalise(x, norm) if norm else x))
     outputs = len(layer.bias)
-    weights = layer.values.transpose(1, 2).reshape(len(layer.scales), -1)[:outputs]
-    y = _product(weights, levels) * scales * layer.scales[:outputs, None] + layer.bias[:, None]
+    y = _product(layer.rows[:outputs], levels) * scales * layer.scales[:outputs, None]
+    y = y + layer.bias[:, None]
     if gelu:
         t = y.clamp(-_GELU_REACH, _GELU_REACH)
         y = y * (_polynomial(t * t, _GELU_TERMS) * t + 0.5)
