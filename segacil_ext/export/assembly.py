@@ -1,6 +1,7 @@
 """Joins parts into one ONNX graph. Torch traces all but the resizing, whose sizes it cannot."""
 
 from collections.abc import Callable, Sequence
+from hashlib import sha256
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -40,6 +41,7 @@ class Assembly:
     def __init__(self) -> None:
         self._graph, self._numbers = parser.parse_graph(_SIGNATURE), count()
         self._examples = {self.image: _Example((3, *_EXAMPLE), torch.uint8)}
+        self._weights: dict[object, str] = {}
 
     def seen(self, bounds: Preprocessing) -> str:
         op, sides, multiple = self._op, self._sides(), float(bounds.multiple)
@@ -69,7 +71,6 @@ class Assembly:
         part, made = self._traced(function, [self._examples[name] for name in inputs], **how)
         self._connect(inputs, part.input)
         self._graph.node.extend(part.node)
-        self._graph.initializer.extend(part.initializer)
         outputs = [value.name for value in part.output]
         self._examples.update(zip(outputs, made, strict=True))
         return outputs
@@ -124,7 +125,25 @@ class Assembly:
             shape, dtype = node.meta["val"].shape, node.meta["val"].dtype
             varies = [isinstance(side, torch.SymInt) or not follows_sizes for side in shape]
             made.append(_Example(list(map(int, shape)), dtype, varies))
-        return compose.add_prefix_graph(graph, f"{next(self._numbers)}/"), made
+        graph = compose.add_prefix_graph(graph, f"{next(self._numbers)}/")
+        self._take_weights(graph)
+        return graph, made
+
+    def _take_weights(self, part: onnx.GraphProto) -> None:
+        """Into the outer graph, where each stands once: every scale has the same encoder."""
+        names = {}
+        for tensor in part.initializer:
+            key = (
+                tensor.data_type,
+                *tensor.dims,
+                sha256(numpy_helper.to_array(tensor).tobytes()).digest(),
+            )
+            names[tensor.name] = self._weights.setdefault(key, tensor.name)
+            if names[tensor.name] == tensor.name:
+                self._graph.initializer.append(tensor)
+        del part.initializer[:]
+        for node in part.node:
+            node.input[:] = [names.get(name, name) for name in node.input]
 
     def _op(self, kind: str, *inputs: object, **attributes: Any) -> str:
         """Adds one of ONNX's operators. An input that is no name becomes a constant."""
