@@ -17,7 +17,9 @@ FEATURES = {"cells": None, "pixels": 1.0}  # the kinds of row, and the scale of 
 EMPHASES = ("shapes", "bands", "even")  # of a pixel's row: see features/emphasis.py
 NO_ENCODER = "none"
 
-MAX_PIXELS = 80_000_000  # of an image
+MAX_PIXELS = 80_000_000  # of an image that is held whole
+MAX_TIFF_PIXELS = 2**36  # of one that is read in windows
+MAX_LABELLED_PIXELS = 2**32  # the ledger counts the pixels between two rows in 32 bits
 MAX_BANDS = 16
 MAX_SLICES = 50_000  # of a stack
 
@@ -250,14 +252,21 @@ class MaskSettings:
     unlabelled: int | None = None  # the value of pixels that nobody has labelled
     threshold: int | None = None  # with one class, the least value that is the object
     voc_colours: bool = False  # colours are VOC's, for the ids of the class list
+    outside: str | None = None  # what lies outside all shapes. None leaves it to the shapes
 
     def __post_init__(self) -> None:
         for name, least in (("unlabelled", 0), ("threshold", 1)):
             if (value := getattr(self, name)) is not None:
                 vars(self)[name] = integer(name, value, least, 65535)
+        if self.outside is not None:
+            choice("outside", self.outside, ("background", "unlabelled"))
         if self.threshold and (self.unlabelled is not None or self.voc_colours):
             message = "a threshold decides every pixel, so it stands alone"
             raise about(ValueError(message), "threshold")
+
+    @property
+    def given(self) -> list[str]:
+        return [name for name, own in vars(self).items() if own is not getattr(MaskSettings, name)]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import os
 import sys
 import warnings
@@ -60,6 +61,7 @@ def main() -> None:
     # take longer than many a command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    logging.getLogger().addHandler(logging.NullHandler())  # or libraries print what we will explain
     warnings.showwarning = output.show_warning
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # our own limit is lower
     try:

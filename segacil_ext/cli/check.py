@@ -26,9 +26,10 @@ def check(
     unlabelled: options.Unlabelled = None,
     threshold: options.Threshold = None,
     voc_colours: options.VocColours = False,
+    outside: options.Outside = None,
 ) -> None:
     """List every problem of a folder, and the pixels of each class."""
-    masks = MaskSettings(unlabelled, threshold, voc_colours)
+    masks = MaskSettings(unlabelled, threshold, voc_colours, outside)
 
     from segacil_ext.labels.folder import check_splits
     from segacil_ext.workflows.check import check_place, write_sheet

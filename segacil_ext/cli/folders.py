@@ -1,7 +1,6 @@
 """The commands that take a user's own images: learn, forget, predict and evaluate."""
 
 import shlex
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +8,7 @@ import typer
 
 from segacil_ext.cli import options, output
 from segacil_ext.cli.scores import show_scores
-from segacil_ext.settings import HeadSettings, LearnSettings, MaskSettings, real
-
-_LARGEST_PIXEL = 1e100  # its square has to be finite
+from segacil_ext.settings import HeadSettings, LearnSettings, MaskSettings
 
 Data = Annotated[
     Path,
@@ -58,6 +55,7 @@ def learn(
     unlabelled: options.Unlabelled = None,
     threshold: options.Threshold = None,
     voc_colours: options.VocColours = False,
+    outside: options.Outside = None,
     channels: options.Channels = None,
     levels: options.Range = None,
     band_ranges: options.BandRanges = None,
@@ -95,11 +93,9 @@ def learn(
 
 
 def _evaluation(model: Path, data: Path, settings: LearnSettings) -> str:
-    words = ["segacil", "evaluate", str(model), "--data", str(data), "--split", settings.split]
-    for name, value in asdict(settings.masks).items():
-        if value is not None and value is not False:
-            words += [output.flag(name), *[str(value)] * (value is not True)]
-    return shlex.join(words)
+    return shlex.join(
+        ["segacil", "evaluate", str(model), "--data", str(data), "--split", settings.split]
+    )
 
 
 def forget(model: options.Model, images: Images, device: options.Device = None) -> None:
@@ -121,25 +117,32 @@ def predict(
     confidence: Annotated[
         bool, typer.Option("--confidence", help="Also write a grey map of how sure each pixel is.")
     ] = False,
+    polygons: Annotated[
+        bool, typer.Option("--polygons", help="Also write each region's outline, as GeoJSON.")
+    ] = False,
     pixel_size: Annotated[
-        float | None, typer.Option(help="A pixel's side, in your unit. It adds areas to areas.csv.")
+        str | None,
+        typer.Option(help="As in 0.5, 0.5um or 0.25x0.5um.", show_default="each file's own"),
     ] = None,
     balance: options.OtherBalance = None,
     scale: options.OtherScale = None,
     levels: options.OtherRange = None,
     device: options.Device = None,
 ) -> None:
-    """Write a palette PNG of class ids for each image, and a table of the classes' areas."""
-    if pixel_size is not None:
-        real("the pixel size", pixel_size, _LARGEST_PIXEL, positive=True)
+    """Write a mask for each image, map or stack, and a table of the classes' areas."""
+    from segacil_ext.raster.grid import given_scale
+
+    size = None if pixel_size is None else given_scale(pixel_size)
 
     from segacil_ext.outputs import areas, jobs
     from segacil_ext.workflows.model_file import open_to_predict
     from segacil_ext.workflows.predict import planned, predict
 
-    with planned(jobs.named_images(images), out, overlays=overlays, confidence=confidence) as made:
+    with planned(
+        jobs.named_images(images), out, overlays=overlays, confidence=confidence, polygons=polygons
+    ) as made:
         segmenter = open_to_predict(model, device, balance, scale, levels)
-        predict(segmenter, made, pixel_size, output.ConsoleProgress())
+        predict(segmenter, made, size, output.ConsoleProgress())
     for job, entry in made.written.items():
         if entry.stem != job.stem or Path(job.stem).name != job.image.stem:
             mask = out / entry.files[0]
@@ -166,6 +169,7 @@ def evaluate(
     unlabelled: options.Unlabelled = None,
     threshold: options.Threshold = None,
     voc_colours: options.VocColours = False,
+    outside: options.Outside = None,
     device: options.Device = None,
 ) -> None:
     """Score MODEL on a labelled folder: each class, its confusions, and the worst images."""
@@ -176,7 +180,7 @@ def evaluate(
         data,
         split,
         output.ConsoleProgress(),
-        masks=MaskSettings(unlabelled, threshold, voc_colours),
+        masks=MaskSettings(unlabelled, threshold, voc_colours, outside),
     )
     scores = evaluate(model, folder, device, balance, scale, levels, hold_out=hold_out)
     (output.show_json if json else show_scores)(scores)

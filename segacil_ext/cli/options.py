@@ -98,6 +98,10 @@ Threshold = Annotated[
 VocColours = Annotated[
     bool, option(MASKS, "The colours are VOC's, for the listed ids.", None, "--voc-colours")
 ]
+Outside = Annotated[
+    str | None,
+    option(MASKS, "What lies outside all shapes: background or unlabelled.", "by the shapes"),
+]
 Device = Annotated[str | None, option(MACHINE, "cpu, cuda or cuda:N.", "cuda if present")]
 Width = Annotated[int | None, option(HEAD, "The size of the expansion.", _by_features("width"))]
 Gamma = Annotated[float | None, option(HEAD, "The ridge term.", _by_features("gamma"))]

@@ -103,7 +103,7 @@ class ConsoleProgress(Progress):
     """Notes always; bars only on a terminal."""
 
     def note(self, message: str) -> None:
-        note(message)
+        note(explained(message) if settings_of(message) else message)
 
     def busy(self, label: str) -> AbstractContextManager[object]:
         console = _terminal()

@@ -36,6 +36,7 @@ def paint(
     unlabelled: options.Unlabelled = None,
     threshold: options.Threshold = None,
     voc_colours: options.VocColours = False,
+    outside: options.Outside = None,
     channels: options.Channels = None,
     levels: options.Range = None,
     band_ranges: options.BandRanges = None,

@@ -126,7 +126,11 @@ class Run:
             names = {*unset, *["zooms"] * ("scale" in unset)}
             return {name: begun[name] for name in names if name in begun}
         intake = Intake().extended(self._train.levels(), settings.images, all_bands=True)
-        chosen = {"emphasis": emphasis_for(intake)} if "emphasis" in unset else {}
+        chosen = (
+            {"emphasis": emphasis_for(intake, self._settings.model.emphasis)}
+            if "emphasis" in unset
+            else {}
+        )
         if encoder is None or isinstance(encoder, DeepLab):  # the paper's, with the paper's rows
             return chosen
         if settings.image_size or not self.head_type.has_sums:  # those see cells as they come

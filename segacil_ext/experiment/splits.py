@@ -17,7 +17,7 @@ from segacil_ext.labels.classes import (
     is_background,
     name_key,
 )
-from segacil_ext.labels.dataset import Labels, Sample
+from segacil_ext.labels.dataset import Drawn, Labels, Sample
 from segacil_ext.labels.folder import Folder
 from segacil_ext.labels.layouts import voc
 from segacil_ext.labels.listing import Listing
@@ -118,8 +118,8 @@ def _renumbered(survey: Survey, names: Sequence[str]) -> Survey:
     return _with(survey, readings, Listing(classes.source, ClassTable.of(names)))
 
 
-def _looked_up(table: Labels, sample: Sample, height: int, width: int) -> Labels:
-    return table[sample.labels(height, width)]
+def _looked_up(table: Labels, sample: Sample, height: int, width: int) -> Drawn:
+    return Drawn(sample.labels(height, width).classes.map(table.take))
 
 
 def _with(

@@ -33,7 +33,7 @@ class GridFit:
         cells = [
             ((p + 0.5) * (n / s)).astype(int) for p, n, s in zip(pixels, grid, size, strict=True)
         ]
-        true, drawn = marks.on(size)[*pixels].astype(int), marks.on(grid)[*cells]
+        true, drawn = marks.on(size, *pixels).astype(int), marks.on(grid, *cells)
         labels = int(max(true.max(), drawn.max())) + 2
         counts = np.bincount(((true - IGNORED) * labels + drawn - IGNORED)[true != IGNORED])
         for pair in np.flatnonzero(counts).tolist():

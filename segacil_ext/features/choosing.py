@@ -36,6 +36,7 @@ _FINE_ENOUGH = 0.85  # the mean IoU of masks that are redrawn in cells
 _ONE_SCENE = 0.25  # the mean cosine between the cells of images that all show one kind of thing
 _TELLS_APART = 0.7  # the IoU that masks keep when they are shared among similar cells
 _ENLARGED = 560**2  # pixels, for images of at least a quarter of that
+_GLANCE = 512, 512
 _TILED_SCALES = 0.25, 0.5, 1.0
 _LARGE = 2**21  # pixels, beyond which an image is worked on as coarsely as its masks allow
 
@@ -52,8 +53,8 @@ def read(survey: Survey, samples: Iterable[Sample], intake: Intake) -> list[Pair
     readings, pairs = survey.readings, []
     ranked = sorted(samples, key=lambda s: (not readings[s].classes, readings[s].image_digest))
     for sample in ranked[:IMAGES]:
-        picture, mask = sample.stored()
-        pairs.append((as_raster(picture, intake), Marks.of_bytes(mask)))
+        picture, drawn = sample.opened()
+        pairs.append((as_raster(picture, intake), Marks.of_bytes(drawn.classes)))
         if sum(math.prod(raster.size) for raster, _ in pairs) > _MOST_PIXELS:
             break
     return pairs
@@ -119,7 +120,7 @@ class _Images:
             return "these images hold measurements, of more than 8 bits or three bands"
         if kept < _FINE_ENOUGH:
             return f"cells are too coarse for these masks, and keep a mean IoU of {kept:.0%}"
-        if all((values := r.read(whole(r.size)))[0].equal(values[1]) for r in rasters):
+        if all((values := r.at_most(_GLANCE))[0].equal(values[1]) for r in rasters):
             return "these images are grey, as micrographs are"
         if groups_objects(self._recipe.encoder):
             mean = torch.cat([cells.flatten(0, 1) for cells, _ in self._cells()]).mean(0)
@@ -177,7 +178,7 @@ class _Images:
         )
         for raster, marks in self._pairs[len(self._encoded) :]:
             view = replace(self._recipe, preprocessing=small).view(
-                Raster(raster.read(whole(raster.size))[:3])
+                Raster(raster.at_most(small.size(*raster.size))[:3])
             )
             numbers = torch.arange(math.prod(view.grid))
             cells = normalize(view.rows(numbers).float().cpu(), dim=1).unflatten(0, view.grid)

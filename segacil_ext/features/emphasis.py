@@ -28,5 +28,5 @@ EMPHASES = {
 }
 
 
-def emphasis_for(intake: Intake) -> str:
-    return "bands" if intake.bands > 3 else "shapes"
+def emphasis_for(intake: Intake, usual: str) -> str:
+    return "bands" if intake.bands > 3 else usual

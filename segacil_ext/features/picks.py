@@ -17,7 +17,7 @@ from torch.nn.functional import pad
 
 from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.marks import Ids, Marks, centre_pixels
-from segacil_ext.raster.windows import Size, bands
+from segacil_ext.raster.windows import Size
 
 _ONE_IN = 32  # of a full mask's pixels
 _FEWEST, _MOST, _MOST_PAINTED = 2**12, 2**17, 2**19
@@ -38,7 +38,7 @@ class Picks:
 
     @classmethod
     def of(cls, marks: Marks, grid: Size, numbers: Tensor) -> Self:
-        labels = marks.on(grid)[np.divmod(numbers.numpy(), grid[1])]
+        labels = marks.on(grid, *np.divmod(numbers.numpy(), grid[1]))
         return cls(grid, numbers, torch.from_numpy(labels).long())
 
     @classmethod
@@ -96,12 +96,14 @@ def cells_to_learn(marks: Marks) -> Tensor:
 def _sample(marks: Marks, budget: float) -> Tensor:
     limits = np.ceil(_rates(marks.counts, budget) * 2**32)
     limits = np.append(limits, 0).astype(np.int64)  # IGNORED indexes the last
-    width, picks = marks.size[1], []
+    width, picks = marks.size[1], [np.empty(0, np.int64)]
     across = np.arange(width, dtype=np.uint32) * _ACROSS
-    for band in bands(marks.size):
-        rows = band[0]
+    for band in marks.ids.bands():
+        rows, ids = band[0], marks.ids.read(band)
+        if ids.max() == IGNORED:
+            continue
         ranks = np.arange(rows.start, rows.stop, dtype=np.uint32)[:, None] * _DOWN + across
-        picks.append(np.flatnonzero(ranks < limits[marks.read(band)]) + rows.start * width)
+        picks.append(np.flatnonzero(ranks < limits[ids]) + rows.start * width)
     return torch.from_numpy(np.concatenate(picks))
 
 

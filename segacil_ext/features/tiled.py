@@ -15,7 +15,6 @@ from torch.nn.functional import pad
 from segacil_ext.encoders.base import device_of
 from segacil_ext.encoders.preprocessing import as_floats
 from segacil_ext.encoders.running import LARGEST_BATCH, on_gpu
-from segacil_ext.errors import about
 from segacil_ext.features.advice import GridFit
 from segacil_ext.features.field import Field, Tiling
 from segacil_ext.features.picks import Picks, cells_to_learn
@@ -29,7 +28,6 @@ from segacil_ext.ops.pixels import Axis, cells_under
 from segacil_ext.progress import in_parts
 from segacil_ext.raster.raster import Raster
 from segacil_ext.raster.windows import Size, Window
-from segacil_ext.settings import MAX_PIXELS
 
 _PART_PIXELS = 768  # a side, on the canvas
 _PART_SCORES = 2**24  # so a model of many classes takes smaller parts
@@ -52,12 +50,6 @@ class Tiled(Recipe):
 
     def canvas_size(self, size: Size) -> Size:
         height, width = (max(1, round(side * self.scale)) for side in size)
-        if self.scale > 1 and height * width > MAX_PIXELS:
-            message = (
-                f"at scale {self.scale:g}, an image of {size[1]} × {size[0]} is past the limit of "
-                f"{MAX_PIXELS:,} pixels"
-            )
-            raise about(ValueError(message), "scale")
         return height, width
 
     def trace_cells(self, graph: Graph) -> list[str]:
@@ -95,7 +87,7 @@ class TiledView(View):
         raise NotImplementedError
 
     def parts(self, reach: int = 0, classes: int = 1, side: int | None = None) -> list[Part]:
-        """They run along the shorter side, which keeps the fewest tiles."""
+        """They run along the shorter side, which keeps the fewest tiles, or along a file's rows."""
         longest = min(side or _PART_PIXELS, self._stride * math.isqrt(_PART_SCORES // classes))
 
         def cut(axis: int) -> list[tuple[slice, slice]]:
@@ -106,7 +98,7 @@ class TiledView(View):
             wider = (slice(max(s.start - reach, 0), min(s.stop + reach, places)) for s in under)
             return list(zip(own, wider, strict=True))
 
-        is_tall = self._canvas.size[0] >= self._canvas.size[1]
+        is_tall = self._canvas.size[0] >= self._canvas.size[1] or not self.raster.is_held
         pairs = product(cut(0), cut(1)) if is_tall else (p[::-1] for p in product(cut(1), cut(0)))
         both = (((down[0], across[0]), (down[1], across[1])) for down, across in pairs)
         return [Part(self, window, area, partial(self.block, area)) for window, area in both]
@@ -141,7 +133,7 @@ class TiledCells(Tiled):
             return unique
 
         down, across = map(centres, size, self.canvas_size(size))
-        cells = cells_to_learn(Marks(marks.on(size)[down.numpy()[:, None], across.numpy()]))
+        cells = cells_to_learn(Marks(marks.on(size, down.numpy()[:, None], across.numpy())))
         numbers = down[cells // len(across)] * size[1] + across[cells % len(across)]
         return Picks.of(marks, size, numbers)
 

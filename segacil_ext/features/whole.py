@@ -19,9 +19,10 @@ from segacil_ext.features.view import CellBlock, Guides, Part, RowScorer, Stages
 from segacil_ext.labels.marks import Marks
 from segacil_ext.ops.devices import moved
 from segacil_ext.raster.raster import Raster
-from segacil_ext.raster.windows import Size, Window, whole
+from segacil_ext.raster.windows import Size, Window, blocks, whole
 
 _GROUP_IMAGES = 64  # that a GPU is given between two waits for it
+_WINDOW = 2048, 2048  # of an image that is too large to hold
 
 
 class WholeCells(Recipe):
@@ -38,7 +39,9 @@ class WholeCells(Recipe):
         return self.views([raster])[0]
 
     def views(self, rasters: Sequence[Raster]) -> Sequence[View]:
-        seen = [self.preprocessing(raster.read(whole(raster.size))) for raster in rasters]
+        seen = [
+            self.preprocessing(one.at_most(self.preprocessing.size(*one.size))) for one in rasters
+        ]
         group = _Group(seen, [features[0].movedim(0, -1) for features in self.encode(seen)])
         return [_WholeView(raster, group, index) for index, raster in enumerate(rasters)]
 
@@ -84,7 +87,8 @@ class _WholeView(View):
 
     def parts(self, reach: int = 0, classes: int = 1, side: int | None = None) -> list[Part]:
         block = partial(CellBlock, self._cells)
-        return [Part(self, whole(self.raster.size), whole(self.grid), block)]
+        windows = blocks(self.raster.size, self.raster.size if self.raster.is_held else _WINDOW)
+        return [Part(self, window, whole(self.grid), block) for window in windows]
 
     def rows(self, numbers: Tensor) -> Tensor:
         rows = self._cells.flatten(0, 1)

@@ -65,6 +65,12 @@ def real_path(path: StrPath) -> Path:
     return Path(os.path.realpath(path))
 
 
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """It changes whenever the file does."""
+    status = path.stat() if path.exists() else None
+    return (status.st_mtime_ns, status.st_ctime_ns, status.st_size) if status else ()
+
+
 def partial_in(folder: Path) -> Path:
     """A new name for a file or a folder, which is swept away if this process dies."""
     return folder / f".{_machine()}{os.getpid():08x}{secrets.token_hex(4)}.partial"

@@ -16,7 +16,7 @@ PREFIX = "segacil_ext."
 
 # The version in which each kind of file is written. Every earlier one is still read.
 VERSIONS = {
-    "model": 4,
+    "model": 5,
     "head": 3,
     "encoder": 2,
     "dyson": 1,
@@ -30,7 +30,9 @@ _UNSAID: dict[str, Any] = {
     "model": {
         "settings": {"features": "cells", "scale": None, "propagate": False}
         | {"zooms": [1.0], "emphasis": "even", "polish": False, "backfill": True},
-        "intake": {},
+        "intake": {"as_stored": True},
+        "codes": [],
+        "habits": [],
         "history": {"steps": [{"removed_images": 0}]},
     }
 }
@@ -108,7 +110,7 @@ class Header:
 
 
 def _filled(given: Any, unsaid: Any) -> Any:
-    if isinstance(given, list) and isinstance(unsaid, list):
+    if isinstance(given, list) and isinstance(unsaid, list) and unsaid:
         return [_filled(item, unsaid[0]) for item in given]
     if isinstance(given, dict) and isinstance(unsaid, dict):
         return given | {key: _filled(given.get(key, own), own) for key, own in unsaid.items()}

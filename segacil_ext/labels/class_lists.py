@@ -2,9 +2,10 @@
 
 import csv
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from segacil_ext.labels.classes import IGNORE_NAME, name_key
+from segacil_ext.labels.classes import IGNORE_NAME, is_background, name_key
 from segacil_ext.labels.findings import Findings
 from segacil_ext.labels.listing import Line, Listing, from_lines
 from segacil_ext.labels.text import lines_of, read_lines
@@ -12,11 +13,23 @@ from segacil_ext.labels.text import lines_of, read_lines
 _LISTS = ("classes.txt", "labelmap.txt", "class_names.txt", "labels.txt", "_classes.csv")
 
 _COMMENT = re.compile(r"^(#(?!\d)|//).*|\s#\s.*")  # "C#" and "#8 screw" are names
-_HEADER = re.compile(
-    r"(#?(id|index|idx|value|pixelvalue|classid|labelid))?"
-    r"(names?|class|classes|labels?|category|categories|(class|label|category)names?)"
+_ID = "(#?(id|index|idx|value|code|pixelvalue|classid|labelid))"
+_NAME = "(names?|class|classes|labels?|category|categories|(class|label|category)names?)"
+_HEADER = re.compile(f"{_ID}?{_NAME}|{_NAME}{_ID}")
+_TITLE = re.compile(
+    r".*:|\D*\b(classes|labels|categories|legend|(class|label) (list|names))\b.*", re.I
 )
-_NUMBERED = re.compile(r'"?(\d{1,5})"?(?:\s*[,;:=]\s*|[.)]?\s+)(.+)')
+_RULE = re.compile(r"[-=_*~]{3,}|[][{}]")  # or a bracket around the list
+_BULLET = re.compile(r"[-*+\u2022\u2013]\s+(.+)")
+
+_TIE = r"\s*(?:[,;:=\t]|[-=]>|\u2192)\s*|\s+[-\u2013]\s+"
+_ID_FIRST = re.compile(
+    rf'[("[]?(?P<id>\d{{1,5}})["\]]?(?:{_TIE}|(?P<mark>[.)])\s*(?![\d\s])|\s+)(?P<name>.+)'
+)
+_ID_LAST = re.compile(
+    rf'(?P<name>.*?[^\d\s]|.*?\d(?=\s*[:=]\s))(?:{_TIE}|\s+\()"?(?P<id>\d{{1,5}})["\)]?'
+)
+_ID_AFTER_SPACE = re.compile(r"(?P<name>.+?)\s+(?P<id>\d{1,5})")
 
 
 def find_class_list(folder: Path, findings: Findings, *, of_shapes: bool = False) -> Listing | None:
@@ -33,6 +46,10 @@ def find_class_list(folder: Path, findings: Findings, *, of_shapes: bool = False
     return classes
 
 
+def has_class_list(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _LISTS)
+
+
 def parse_class_list(text: str) -> Listing:
     """What a classes.txt with this text would say."""
     return _from_text(lines_of(text), Path(_LISTS[0]), Findings(), of_shapes=False)
@@ -45,18 +62,51 @@ def _read(path: Path, findings: Findings, of_shapes: bool) -> Listing:
 
 
 def _from_text(read: list[str], path: Path, findings: Findings, of_shapes: bool) -> Listing:
-    texts = [text for text in map(_cleaned, read) if text]
-    if texts and _HEADER.fullmatch(name_key(texts[0])):
-        findings.notes.append(f"{path}: {texts.pop(0)!r} is taken to be a header")
+    texts = _entries(read, path, findings)
+    found = [] if path.name == "labelmap.txt" else _with_own_ids(texts, path)
     if path.name == "labelmap.txt":
         lines = [_label_map_line(value, text, path) for value, text in enumerate(texts)]
+    elif found:
+        lines = _with_distinct_ids(
+            [Line(int(one["id"]), _unquoted(one["name"])) for one in found], path
+        )
     else:
-        lines = _with_own_ids(texts, path) or [Line(n, _unquoted(t)) for n, t in enumerate(texts)]
+        lines = [Line(value, _unquoted(text)) for value, text in enumerate(texts)]
     if [line.name for line in lines[:2]] == [IGNORE_NAME, "_background_"]:  # labelme counts from -1
         lines = [line._replace(value=line.value - 1) for line in lines[1:]]
-    if of_shapes and not any(name_key(line.name) in ("background", "bg") for line in lines):
-        lines = [Line(0, "background"), *(one._replace(value=one.value + 1) for one in lines)]
-    return from_lines(lines, str(path))
+    has_background = any(name_key(line.name) in ("background", "bg") for line in lines)
+    if of_shapes and not has_background:
+        moved = (one._replace(value=one.value + (not found)) for one in lines)
+        lines = [Line(-1 if found else 0, "background"), *moved]
+    return replace(
+        from_lines(lines, str(path)),
+        gives_ids=bool(found),
+        leaves_out_0=len(lines) > len(texts),
+        is_enumerated=bool(found) and all(one.groupdict().get("mark") for one in found),
+    )
+
+
+def _entries(read: list[str], path: Path, findings: Findings) -> list[str]:
+    """One for each class, without what people type around them."""
+    texts = [text for text in map(_cleaned, read) if text]
+    if len(texts) > 2 and _RULE.fullmatch(texts[1]) and not _RULE.fullmatch(texts[0]):
+        findings.notes.append(f"{path}: {texts.pop(0)!r} is taken to be a title")
+    texts = [text for text in texts if not _RULE.fullmatch(text)]
+    if path.name != "labelmap.txt" and texts[1:] and not _with_id(texts[0]):
+        heads_ids = all(map(_with_id, texts[1:])) and texts[2:] and not is_background(texts[0])
+        if _TITLE.fullmatch(texts[0]) or (
+            heads_ids
+            and " " in texts[0]
+            and "0" in [own["id"] for own in map(_with_id, texts[1:]) if own]
+        ):
+            findings.notes.append(f"{path}: {texts.pop(0)!r} is taken to be a title")
+    if texts and _HEADER.fullmatch(name_key(texts[0])):
+        findings.notes.append(f"{path}: {texts.pop(0)!r} is taken to be a header")
+    if len(texts) == 1 and path.name != "labelmap.txt":  # all on one line
+        parts = re.split(r"\s*[,;\t]\s*|\s+/\s+", texts[0].strip("[]{}"))
+        texts = parts if "background" in name_key(parts[0]) and not parts[-1].isdecimal() else texts
+    bullets = [found[1] for text in texts if (found := _BULLET.fullmatch(text))]
+    return bullets if len(bullets) == len(texts) else texts
 
 
 def _table(path: Path) -> list[Line]:
@@ -84,21 +134,38 @@ def _cleaned(text: str) -> str:
 
 
 def _unquoted(text: str) -> str:
+    if single := re.fullmatch(r"'([^']+)'", text):
+        return single[1]
     whole = re.fullmatch(r'"([^"]|"")*"', text)
     return next(csv.reader([text]))[0].strip() if whole else text
 
 
-def _with_own_ids(texts: list[str], path: Path) -> list[Line]:
-    """If every line starts with its id."""
-    found = [match for text in texts if (match := _NUMBERED.fullmatch(text))]
-    lines = [Line(int(match[1]), _unquoted(match[2])) for match in found]
-    values = {line.value for line in lines}
-    if len(found) < len(texts) or not values & {0, 1}:
-        if found and found[0][1] == "0":
-            stray = next(text for text in texts if not _NUMBERED.fullmatch(text))
-            raise ValueError(f"{path}: {stray!r} has no id, as other lines have; give it one")
-        return []
-    return _with_distinct_ids(lines, path)
+def _with_id(text: str) -> re.Match[str] | None:
+    return _ID_FIRST.fullmatch(text) or _ID_LAST.fullmatch(text)
+
+
+def _with_own_ids(texts: list[str], path: Path) -> list[re.Match[str]]:
+    """If every line has its id, before or after its name. The background's goes without saying."""
+    for form in (_ID_FIRST, _ID_LAST, _ID_AFTER_SPACE):
+        found = [match for text in texts if (match := form.fullmatch(text))]
+        strays = [text for text in texts if not form.fullmatch(text)]
+        ids = {int(match["id"]): match["name"] for match in found}
+        # "10 mm" and "zone 1" are names, and so are the lines beside them.
+        is_tied = all(
+            re.search(r"[:=\t>\u2192]|^\d+[.)]\s|^\d+[,;]\D", match[0]) for match in found
+        )
+        if form is _ID_AFTER_SPACE:
+            is_meant = is_background(ids.get(0, "")) and not strays
+        else:
+            is_whole = not strays and len({match["name"] for match in found}) == len(found)
+            is_meant = bool(found) and (is_tied or 0 in ids or is_whole)
+        if is_meant and strays == texts[:1] and is_background(texts[0]) and 0 not in ids:
+            return [*filter(None, [_ID_FIRST.fullmatch(f"0 {texts[0]}")]), *found]
+        if is_meant and strays:
+            raise ValueError(f"{path}: {strays[0]!r} has no id, as other lines have; give it one")
+        if is_meant:
+            return found
+    return []
 
 
 def _with_distinct_ids(lines: list[Line], path: Path) -> list[Line]:

@@ -1,24 +1,45 @@
 """What every data layout comes down to."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from segacil_ext.files.atomic import stamp_of
+from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.listing import Listing
-from segacil_ext.labels.packed import Packed, stamp_of
 from segacil_ext.raster.images import read_picture
 from segacil_ext.raster.intake import Intake
-from segacil_ext.raster.picture import Picture, slice_name
+from segacil_ext.raster.packed import Packed
+from segacil_ext.raster.picture import Picture, check_limits, slice_name
+from segacil_ext.raster.plane import Array, Plane
+from segacil_ext.raster.windows import Window
+from segacil_ext.settings import MAX_LABELLED_PIXELS
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Labels = NDArray[np.uint8]
-Draw = Callable[[int, int], Labels]  # given the image's height and width
+
+
+class Drawn(NamedTuple):
+    """An image's labels."""
+
+    classes: Plane  # uint8 ids
+    objects: Plane | None = None  # a number for each, where the labels tell them apart; else 0
+
+    @classmethod
+    def of_shapes(cls, numbers: Plane | Array, labels: Sequence[int], outside: int = 0) -> Self:
+        """From each pixel's shape, counted from 1, and each shape's class."""
+        plane = Plane.of(numbers)
+        return cls(plane.map(np.array([outside, *labels], np.uint8).take), plane)
+
+
+Draw = Callable[[int, int], Drawn]  # given the image's height and width
 
 
 class NoSuchSplitError(FileNotFoundError):
@@ -52,29 +73,38 @@ class Sample:
         return read_picture(self.image, self.index, self.embedded() if self.embedded else None)
 
     def stored(self) -> tuple[Picture, Labels]:
+        """`opened`, with the classes whole."""
+        picture, drawn = self.opened()
+        return picture, np.array(drawn.classes.whole(), order="C")
+
+    def opened(self) -> tuple[Picture, Drawn]:
+        """What has no data is void."""
         picture = self.picture()
-        size = picture.values.shape[:2]
-        mask = self.labels(*size)
-        if mask.shape != size:
-            turned = mask.shape == size[::-1] and picture.turn > 4
-            raise misfit(self.annotation, mask.shape, self.image, size, turned=turned)
-        return picture, np.ascontiguousarray(mask)
+        size, valid = picture.values.size, picture.valid
+        check_limits(self.image, math.prod(size), most=MAX_LABELLED_PIXELS)
+        drawn = self.labels(*size)
+        if (own := drawn.classes.size) != size:
+            turned = own == size[::-1] and picture.turn > 4
+            raise misfit(self.annotation, own, self.image, size, turned=turned)
+        return picture, drawn._replace(classes=_voided(drawn.classes, valid)) if valid else drawn
 
 
 class DrawnOnce:
-    """A sample's `labels`, which are drawn again only if their file has changed."""
+    """A sample's `labels`, which are drawn again only if their files have changed."""
 
-    def __init__(self, source: Path, draw: Draw) -> None:
-        self._source, self._draw = source, draw
-        self._kept: Packed | None = None
+    def __init__(self, draw: Draw, *sources: Path) -> None:
+        self._sources, self._draw = sources, draw
+        self._kept: tuple[object, list[Packed]] | None = None
 
-    def __call__(self, height: int, width: int) -> Labels:
-        kept, stamp = self._kept, stamp_of(self._source)
-        if kept and (kept.stamp, kept.shape) == (stamp, (height, width)):
-            return kept.values()
-        if (labels := self._draw(height, width)).shape == (height, width):  # or it is refused
-            self._kept = Packed(labels, stamp)
-        return labels
+    def __call__(self, height: int, width: int) -> Drawn:
+        kept, key = self._kept, (list(map(stamp_of, self._sources)), height, width)
+        if not kept or kept[0] != key:
+            if (drawn := self._draw(height, width)).classes.size != (height, width):
+                return drawn  # to be refused
+            self._kept = kept = key, [Packed.of(plane) for plane in drawn if plane]
+            if not drawn.classes.block:
+                return drawn
+        return Drawn(*(packed.plane() for packed in kept[1]))
 
 
 def misfit(
@@ -98,3 +128,12 @@ class Dataset:
     samples: list[Sample]
     description: str
     split: str | None = None
+
+
+def _voided(classes: Plane, valid: Plane) -> Plane:
+    def read(window: Window) -> Array:
+        """Among a few polygons, most of the image need not be decoded."""
+        own = classes.read(window)
+        return own if own.min() == VOID else np.where(valid.read(window), own, np.uint8(VOID))
+
+    return Packed.of(Plane.made(classes.size, read, valid.block or (8, 8))).plane()

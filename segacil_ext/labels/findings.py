@@ -18,6 +18,13 @@ class Problem(str):
     is_unlabelled = False
 
 
+def noted(text: str, *settings: str) -> str:
+    """A note, with the settings that would change what it says."""
+    note = Problem(text)
+    note.settings = settings
+    return note
+
+
 @dataclass
 class Findings:
     problems: list[str] = field(default_factory=list)  # each stops the work

@@ -8,7 +8,8 @@ from pathlib import Path
 from segacil_ext.errors import warn
 from segacil_ext.files.atomic import StrPath, real_path
 from segacil_ext.labels.dataset import NoSuchSplitError, Sample
-from segacil_ext.labels.findings import Findings
+from segacil_ext.labels.findings import Findings, noted
+from segacil_ext.labels.habits import Habit, recalled
 from segacil_ext.labels.layouts import open_dataset
 from segacil_ext.labels.survey import Survey, inspect
 from segacil_ext.progress import Progress
@@ -30,9 +31,10 @@ class Folder:
         team: Team | None = None,
         masks: MaskSettings = _AS_THEY_SAY,
     ) -> None:
-        self.path, self.split, self._masks = Path(path).expanduser(), split, masks
+        self.path, self.split, self.masks = Path(path).expanduser(), split, masks
         self.progress, self.team = progress or Progress(), team or Team()
         self._surveys: dict[str, Survey] = {}
+        self._has_recalled = False
 
     @property
     def class_names(self) -> list[str]:
@@ -56,8 +58,21 @@ class Folder:
             self._surveys[self.split] = next(unsplit, None) or self._checked(self.split)
         return self._surveys[self.split]
 
+    def as_read_before(self, habits: Sequence[Habit]) -> "Folder":
+        """With the settings that a model has read such masks with, unless it has its own."""
+        if self.masks != _AS_THEY_SAY or self._has_recalled or not habits:
+            return self
+        masks = recalled(self.path, self.split or "train", habits)
+        folder = (
+            Folder(self.path, self.split, self.progress, self.team, masks) if masks else copy(self)
+        )
+        if masks:
+            self.progress.note(noted("The masks are read as the model's own were", *masks.given))
+        folder._has_recalled = True
+        return folder
+
     def _checked(self, split: str) -> Survey:
-        survey, findings = check(self.path, split, self.progress, self.team, self._masks)
+        survey, findings = check(self.path, split, self.progress, self.team, self.masks)
         findings.raise_first_problem(self.path)
         for note in (f"Data: {survey.dataset.description}", *findings.by_kind()["note"]):
             self.progress.note(note)
@@ -73,6 +88,7 @@ def open_folder(
     unlabelled: int | None = None,
     threshold: int | None = None,
     voc_colours: bool = False,
+    outside: str | None = None,
 ) -> Folder:
     """Opens a labelled folder in any layout that the commands read, and checks every file.
 
@@ -81,8 +97,9 @@ def open_folder(
         unlabelled: the value, in the masks, of pixels that are not to be learned or scored.
         threshold: with one class, the least value that marks it.
         voc_colours: the masks' colours are those that VOC gives to the ids of the class list.
+        outside: whether what lies outside all shapes is "background" or "unlabelled".
     """
-    folder = Folder(path, split, masks=MaskSettings(unlabelled, threshold, voc_colours))
+    folder = Folder(path, split, masks=MaskSettings(unlabelled, threshold, voc_colours, outside))
     folder.survey()
     return folder
 

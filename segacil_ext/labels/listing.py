@@ -1,7 +1,7 @@
 """How a folder numbers and colours its classes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from segacil_ext.labels.classes import (
@@ -36,6 +36,10 @@ class Listing:
     ids: dict[int, int] = field(default_factory=dict)  # from a mask's value
     colours: dict[Colour, int] = field(default_factory=dict)  # from a label map's colour
     lines: Sequence[Line] = ()
+    leaves_out_0: bool = False  # so the line for that value has been made up
+    gives_ids: bool = False  # on each line
+    is_enumerated: bool = False  # as "1." or "1)", which may be no more than the lines' order
+    voids_0: bool = False  # since its masks declare that value as no data
 
     @property
     def names(self) -> list[str]:
@@ -45,6 +49,12 @@ class Listing:
     def given_colours(self) -> dict[int, Colour]:
         """Of the classes that the label map colours."""
         return {label: colour for colour, label in self.colours.items()}
+
+    @property
+    def given_codes(self) -> dict[int, int]:
+        """The value that each class has in the masks."""
+        own = sorted(self.ids.items(), reverse=True)
+        return {label: value for value, label in own if value >= 0 and label != VOID}
 
     def add(self, name: object, findings: Findings) -> int:
         """The id of `name`, which becomes a class if it is not one yet."""
@@ -99,20 +109,61 @@ def from_lines(lines: Sequence[Line], source: str) -> Listing:
 
 def with_unlabelled(classes: Listing, value: int, used: set[int], findings: Findings) -> Listing:
     """That value becomes void. `used` are the values that the masks hold."""
-    lines, void = classes.lines, Line(value, IGNORE_NAME)
-    own = next((line for line in lines if line.value == value), None)
-    if own is None:
-        return from_lines([*lines, void], classes.source)
-    if classes.ids[value] == VOID:
-        return classes
+    own = next((line for line in classes.lines if line.value == value), None)
+    if own is None or classes.ids[value] == VOID:
+        return _voiding(classes, classes.lines, value) if own is None else classes
     if max(classes.ids) + 1 in used - {VOID}:  # the list has left that value out
-        moved = [line._replace(value=line.value + (line.value >= value)) for line in lines]
         findings.notes.append(f"{value} is unlabelled, so {own.name!r} is {value + 1}, and so on")
-        return from_lines([void, *moved], classes.source)
-    if not is_background(own.name) or name_key(own.name) in ("background", "bg"):
+        return _voiding(classes, _moved_up(classes.lines, value), value)
+    if value or not is_background(own.name):
         findings.warnings.append(
             f"{classes.source} gives {value} to {own.name!r}, which is therefore left out; if "
             f"{own.name!r} is {value + 1} in the masks, put a line {IGNORE_NAME} before it"
         )
-    renamed = [line._replace(name=IGNORE_NAME) if line is own else line for line in lines]
-    return from_lines(renamed, classes.source)
+    return _voiding(classes, [line for line in classes.lines if line is not own], value)
+
+
+def with_no_data_at_0(classes: Listing, used: set[int], findings: Findings) -> Listing:
+    """No class can then be 0, so a list that begins with one begins at 1."""
+    findings.notes.append("The masks declare 0 as no data, so it is unlabelled")
+    first = classes.ids.get(0, VOID)
+    if first == VOID or is_background(classes.names[first]):
+        classes = with_unlabelled(classes, 0, used, findings)
+    else:
+        classes = _voiding(classes, _moved_up(classes.lines, 0), 0)
+    return replace(classes, voids_0=True)
+
+
+def require_fit(classes: Listing, used: set[int]) -> None:
+    """Refuses a list whose every name seems to stand one value too high, by the masks' `used`."""
+    first, second, *_ = lines = sorted(line for line in classes.lines if line.value >= 0)
+    if lines[-1].value in used or 0 not in used or used == {0}:
+        return
+    is_late = second.value == 1 and name_key(second.name) == "background"
+    if classes.leaves_out_0 and second.value == 1 and (is_late or classes.is_enumerated):
+        message = (
+            f"{classes.source} numbers its lines from 1, but the masks hold 0 and no "
+            f"{lines[-1].value}. If {second.name!r} is 0 in the masks, take the numbers off the "
+            f"lines. If it is 1, add a line '0 {'unlabelled' if is_late else 'background'}'"
+        )
+        raise ValueError(message)
+    if is_late and lines[2:] and classes.ids[0] != VOID and not classes.gives_ids:
+        raise ValueError(
+            f"{classes.source} has {first.name!r} before the background, and the masks hold no "
+            f"{lines[-1].value}. If that line is a title, delete it. If it is id 0, put each "
+            "line's id before its name"
+        )
+
+
+def _moved_up(lines: Iterable[Line], first: int) -> list[Line]:
+    return [line._replace(value=line.value + (line.value >= first)) for line in lines]
+
+
+def _voiding(classes: Listing, lines: Sequence[Line], value: int) -> Listing:
+    """Where 0 goes and no background is left, one with no value is kept, so that the classes' ids
+    are still their values."""
+    lacks = not value and not any(is_background(line.name) for line in lines)
+    return from_lines(
+        [*[Line(-1, "background")] * lacks, *sorted([*lines, Line(value, IGNORE_NAME)])],
+        classes.source,
+    )

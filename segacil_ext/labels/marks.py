@@ -1,8 +1,8 @@
 """`Marks`: what a mask says of its image, in a model's class ids."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 
 from segacil_ext.head.inputs import IGNORED, MAX_CLASSES, centres
 from segacil_ext.labels.classes import BACKGROUND, VOID
-from segacil_ext.labels.runs import runs_of
-from segacil_ext.raster.windows import Size, Window, whole
+from segacil_ext.labels.runs import Runs, runs_of
+from segacil_ext.raster.packed import Packed
+from segacil_ext.raster.plane import Array, Plane
+from segacil_ext.raster.windows import Size
 
 Ids = NDArray[np.int16]  # of classes, or IGNORED
+Places = NDArray[np.int64]
 
 
 class Marks:
@@ -27,40 +30,42 @@ class Marks:
 
     def __init__(
         self,
-        ids: Ids,
+        ids: Ids | Plane,
         covers: Iterable[int] = (),
         *,
         also: Iterable[int] = (),
         is_sketch: bool = False,
     ) -> None:
-        self._ids, self._also = ids, frozenset(also)
-        self.size: Size = ids.shape[0], ids.shape[1]
-        self.covers, self.is_sketch = frozenset(covers), is_sketch
+        self.ids, self._also = Plane.of(ids), frozenset(also)
+        self.size, self.covers, self.is_sketch = self.ids.size, frozenset(covers), is_sketch
 
     @classmethod
     def of_bytes(
-        cls, mask: NDArray[np.uint8], ids: Iterable[int] = range(VOID), covers: Iterable[int] = ()
+        cls,
+        mask: NDArray[np.uint8] | Plane,
+        ids: Iterable[int] = range(VOID),
+        covers: Iterable[int] = (),
     ) -> "Marks":
         """`ids` are the model's, for the mask's values. All others are unlabelled."""
         table, own = np.full(VOID + 1, IGNORED, np.int16), list(ids)
         table[: len(own)] = own
-        return cls(table[mask], covers)
+        return cls(kept(Plane.of(mask).map(partial(looked_up, table))), covers)
 
-    def read(self, window: Window) -> Ids:
-        return self._ids[window]
+    def on(self, grid: Size, down: Places, across: Places) -> Ids:
+        """The marks at the centres of those cells, of a grid that is laid over the image."""
+        if grid != self.size:
+            rows, columns = centre_pixels(self.size, grid)
+            down, across = rows[down, 0], columns[0, across]
+        return self.ids.at(down, across)
 
-    def on(self, grid: Size) -> Ids:
-        """The mark at the centre of each cell of a grid that is laid over the image."""
-        if grid == self.size:
-            return self._ids
-        down, across = centre_pixels(self.size, grid)
-        return self._ids[down, across]
+    def runs(self) -> Iterator[Runs]:
+        return (runs for band in self.ids for runs in runs_of(band))
 
     @cached_property
     def counts(self) -> NDArray[np.int64]:
         """The pixels of each class."""
         totals = np.zeros(MAX_CLASSES + 1)
-        for runs in runs_of(self._ids):
+        for runs in self.runs():
             totals += np.bincount(runs["value"] - IGNORED, runs["length"], len(totals))
         return totals[1:].astype(np.int64)
 
@@ -86,10 +91,25 @@ class Marks:
         return made
 
     def equals(self, other: "Marks") -> bool:
-        return np.array_equal(self._ids, other.read(whole(other.size)))
+        alike = (
+            np.array_equal(self.ids.read(band), other.ids.read(band)) for band in self.ids.bands()
+        )
+        return self.size == other.size and all(alike)
 
 
-def centre_pixels(size: Size, grid: Size) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def kept(plane: Plane) -> Plane:
+    """One that is too large to hold is packed, since marks are read many times."""
+    return Packed.of(plane).plane() if plane.block else plane
+
+
+def looked_up(table: Array, values: Array) -> Array:
+    """Most of a large image is often unlabelled."""
+    if (first := values.flat[0]) == values.min() == values.max():
+        return np.full(values.shape, table[first])
+    return np.asarray(table[values])
+
+
+def centre_pixels(size: Size, grid: Size) -> tuple[Places, Places]:
     """The row and the column of the pixel at each cell's centre, which index a whole grid."""
-    down, across = centres(torch.empty((), device="cpu").expand(size), grid)
-    return down[:, :1].numpy(), across[:1].numpy()
+    image = torch.empty((), device="cpu").expand(size)
+    return centres(image, (grid[0], 1))[0].numpy(), centres(image, (1, grid[1]))[1].numpy()

@@ -1,271 +1,150 @@
-"""Decides, for a whole folder, which class each value in its masks stands for."""
+"""Reads a folder's mask files, and decides for all of them at once what their values mean."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from statistics import fmean
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from segacil_ext.errors import about
+from segacil_ext.files.atomic import stamp_of
 from segacil_ext.labels import mask_file
-from segacil_ext.labels.classes import BACKGROUND, VOID, Colour, is_background, name_key
-from segacil_ext.labels.dataset import DrawnOnce, Labels, Sample, misfit
+from segacil_ext.labels.classes import VOID, is_background
+from segacil_ext.labels.dataset import Drawn, DrawnOnce, Sample, misfit
 from segacil_ext.labels.findings import Findings
-from segacil_ext.labels.listing import Listing, with_unlabelled
-from segacil_ext.labels.mask_file import BLACK, WHITE, MaskValues, smoothed
-from segacil_ext.labels.packed import stamp_of
-from segacil_ext.labels.palette import voc_colour
+from segacil_ext.labels.listing import Listing, require_fit, with_no_data_at_0, with_unlabelled
+from segacil_ext.labels.mask_file import NO_DATA, MaskFile, MaskValues
+from segacil_ext.labels.meanings import Reader, Table, decide_255
 from segacil_ext.progress import ahead
-from segacil_ext.raster.images import slices_of, stored_size
+from segacil_ext.raster.grid import Grid
+from segacil_ext.raster.images import read_header
 from segacil_ext.settings import MaskSettings
 
-# From a file's codes to class ids.
-Table = dict[int, int]
+_DARKEST_COLOUR = 64
 
-_VOC_VALUES = {voc_colour(value): value for value in range(256)}
-_MANY_STRAYS = 3
+
+class _Slice(NamedTuple):
+    image: Path
+    index_in_stack: int | None
+    mask: MaskFile
+    voids_0: bool  # by the value that the mask declares as no data
+    may_be_slices: bool  # as both headers say
 
 
 def read_masks(
     pairs: Iterable[tuple[Path, Path]], classes: Listing, settings: MaskSettings, findings: Findings
 ) -> tuple[Listing, list[Sample]]:
     """From (image, mask) files. Those whose mask has a problem are left out."""
-    slices = [(i, mask, index) for i, mask in pairs for index in _slices(i, mask, findings)]
+    slices = [one for pair in pairs for one in _slices(*pair, settings, findings)]
     if settings.threshold:
         if len(classes.names) != 2:
             message = f"a threshold marks one class, but {classes.source} names several"
             raise about(ValueError(message), "threshold")
         draw = partial(_from_threshold, settings.threshold)
         return classes, [
-            Sample(i, m, DrawnOnce(m, partial(draw, m, n)), index=n) for i, m, n in slices
+            Sample(image, mask.path, DrawnOnce(partial(draw, mask), mask.path), index=index)
+            for image, index, mask, *_ in slices
         ]
-    masks: dict[tuple[Path, int | None], MaskValues] = {}
-    for (image, _, index), (found, problems) in zip(slices, ahead(_values, slices), strict=True):
+    masks: list[tuple[_Slice, MaskValues]] = []
+    for one, (found, problems) in zip(
+        slices, ahead(partial(_values, classes), slices), strict=True
+    ):
         findings.problems += problems
-        if found:
-            masks[image, index] = found
-    if settings.unlabelled is not None:
-        used = {code for values in masks.values() for code in values.colours}
-        classes = with_unlabelled(classes, settings.unlabelled, used, findings)
-    if (first := classes.ids.get(0, VOID)) != VOID and not is_background(classes.names[first]):
-        findings.notes.append(f"By {classes.source}, id 0 is the class {classes.names[first]!r}")
-    reader = _Reader(classes, list(masks.values()), settings.voc_colours)
+        masks += [(one, found)] if found else []
+    values = [found for _, found in masks]
+    classes = _fitted(classes, values, settings, all(one.voids_0 for one in slices), findings)
+    reader = Reader(classes, values, settings.voc_colours)
     findings.warnings += reader.doubts
     tables, samples = [], []
-    for (image, index), mask in masks.items():
+    for one, mask in masks:
         with findings.collecting():
-            table = reader.table(mask)
-            tables.append((mask, table))
-            labels = partial(_looked_up, mask, index, table)
-            samples.append(Sample(image, mask.path, labels, index=index))
+            tables.append((mask, table := reader.table(mask)))
+            labels = partial(_looked_up, mask, table)
+            samples.append(Sample(one.image, mask.path, labels, index=one.index_in_stack))
     findings.notes += sorted(reader.notes)
     if len(classes.names) == 2 and VOID not in classes.ids:
         with findings.collecting():
-            _decide_255(tables, classes, findings)
+            decide_255(tables, classes, findings)
     return classes, samples
 
 
-def _slices(image: Path, mask: Path, findings: Findings) -> list[int | None]:
+def _fitted(
+    classes: Listing,
+    masks: Sequence[MaskValues],
+    settings: MaskSettings,
+    voids_0: bool,
+    findings: Findings,
+) -> Listing:
+    """The list, as the masks' values bear it out."""
+    used = {code for values in masks for code in values.colours}
+    if settings.unlabelled is not None:
+        classes = with_unlabelled(classes, settings.unlabelled, used, findings)
+    elif masks and voids_0:
+        classes = with_no_data_at_0(classes, used, findings)
+    elif (
+        masks
+        and all(one.kind in ("grey", "palette", "bit") for one in masks)
+        and not classes.colours
+    ):
+        require_fit(classes, used)
+    if (first := classes.ids.get(0, VOID)) != VOID and not is_background(classes.names[first]):
+        findings.notes.append(f"By {classes.source}, id 0 is the class {classes.names[first]!r}")
+    return classes
+
+
+def _slices(
+    image: Path, mask: Path, settings: MaskSettings, findings: Findings
+) -> Iterator[_Slice]:
     """Of both, if they fit. It goes by their headers, so that a huge mask is never decoded."""
     with findings.collecting():
-        slices, own = slices_of(image), slices_of(mask)
-        if slices != own:
+        wanted, own = read_header(image), read_header(mask)
+        if wanted.slices != own.slices:
             raise ValueError(
-                f"{image} has {len(slices)} slices, but {mask} has {len(own)}. If the image's are "
-                "channels, save it as an ImageJ or OME-TIFF that says so"
+                f"{image} has {len(wanted.slices)} slices, but {mask} has {len(own.slices)}. If "
+                "the image's are channels, save it as an ImageJ or OME-TIFF that says so"
             )
-        size, own_size = stored_size(image), stored_size(mask)
-        if sorted(own_size) != sorted(size):  # either may yet be turned
-            raise misfit(mask, own_size, image, size)
-        return slices
-    return []
+        grids = (own.grid, wanted.grid) if own.grid.transform and wanted.grid.transform else None
+        if grids and Grid.fits(*grids):
+            grids = None
+        elif grids:
+            findings.notes.append(
+                "Masks on another grid are aligned. What they do not cover is void"
+            )
+        elif sorted(own.grid.size) != sorted(wanted.grid.size):  # either may yet be turned
+            raise misfit(mask, own.grid.size, image, wanted.grid.size)
+        heeds = not (own.no_data == 0 and settings.outside == "background")
+        facts = heeds and own.no_data == 0, wanted.may_be_slices and own.may_be_slices
+        for index, under in zip(wanted.slices, own.slices_under(wanted), strict=True):
+            yield _Slice(image, index, MaskFile(mask, under, grids, heeds), *facts)
 
 
-def _values(where: tuple[Path, Path, int | None]) -> tuple[MaskValues | None, list[str]]:
+def _values(classes: Listing, one: _Slice) -> tuple[MaskValues | None, list[str]]:
     """A thread hands its problems back, so that they are told in the files' order."""
-    own, (_, mask, index) = Findings(), where
+    own = Findings()
     with own.collecting():
-        return mask_file.read_values(mask, index), []
+        found = mask_file.read_values(one.mask)
+        levels = {level for colour in found.colours.values() for level in colour or ()} - {255}
+        if one.may_be_slices and max(levels, default=0) < _DARKEST_COLOUR and not classes.colours:
+            raise ValueError(
+                f"{one.image} and its mask are tagged as colours, but look like slices, which "
+                "tifffile tags so if there are three or four; save both with "
+                "photometric='minisblack'"
+            )
+        return found, []
     return None, own.problems
 
 
-class _Reader:
-    """Tries each way in which a mask may be meant, the most explicit first."""
-
-    def __init__(self, classes: Listing, masks: Sequence[MaskValues], voc_colours: bool) -> None:
-        self.notes: set[str] = set()
-        self._classes = classes
-        self._ids = {VOID: VOID, **classes.ids}
-        self._voc = {c: self._ids[v] for c, v in _VOC_VALUES.items() if v in self._ids}
-        self._voc[WHITE] = VOID
-        # The tools that colour masks as VOC does all start their lists with background.
-        starts = name_key(classes.lines[0].name) if classes.lines else ""
-        self._is_voc = voc_colours or starts in ("background", "bg") or len(classes.names) == 2
-        marks = classes.colours.keys() - {BLACK}
-        self._grey_map = bool(marks) and all(map(_is_grey, marks))
-        self._in_colour = any(not _is_grey(c) for m in masks for c in m.colours.values())
-        self._indices: dict[Colour | None, tuple[int, Path]] = {}
-
-        # QuPath draws index 0 white. An optimiser may number a white object 0 as well.
-        zeros = [m for m in masks if m.kind == "palette" and 0 in m.colours]
-        all_white = bool(zeros) and all(mask.colours[0] == WHITE for mask in zeros)
-        self._white_is_background = all_white and fmean(mask.zeros for mask in zeros) > 0.5
-        self.doubts: list[str] = []
-        if self._white_is_background:
-            self.notes.add("Index 0 is drawn white, and is read as id 0")
-        elif all_white and len(classes.names) == 2 and not self._in_colour:
-            self.doubts.append(
-                "the masks draw index 0 white, which is taken for the object since there is less "
-                "of it; if it is the background, set a threshold of 1"
-            )
-
-    def table(self, mask: MaskValues) -> Table:
-        classes, colours = self._classes, mask.colours
-        levels = {code: colour[0] for code, colour in colours.items() if colour}
-        by_code = _look_up({code: code for code in colours}, self._ids)
-        by_level = _look_up(levels, self._ids) if all(map(_is_grey, colours.values())) else None
-        distinct = len(set(colours.values())) == len(colours)
-
-        by_map = mask.kind != "grey" or self._grey_map or WHITE in classes.colours or not by_code
-        if classes.colours and distinct and by_map:
-            label_map = {BLACK: BACKGROUND, voc_colour(VOID): VOID, **classes.colours}
-            white = {WHITE: VOID} if self._grey_map else {}
-            if table := _look_up(colours, white | label_map):
-                self.notes.add(f"Colours are read by {classes.source}")
-                return table
-            if self._grey_map and classes.colours.keys() & set(colours.values()) - {BLACK}:
-                self._refuse_colours(mask)  # partly the label map's, so these are no ids
-        if mask.kind in ("grey", "bit"):
-            return by_code or self._refuse_values(mask)
-        by_voc = None if classes.colours or not distinct else _look_up(colours, self._voc)
-        if mask.kind == "palette":
-            return self._palette_table(mask, by_code, by_level if distinct else None, by_voc)
-        if by_voc and (self._in_colour or not by_level):
-            self._require_voc(mask)
-            self.notes.add("Colours are read by the Pascal VOC palette")
-            return by_voc
-        return by_level or self._refuse_colours(mask)
-
-    def _palette_table(
-        self, mask: MaskValues, by_index: Table | None, by_level: Table | None, by_voc: Table | None
-    ) -> Table:
-        """An optimiser renumbers a palette and keeps its colours, so known colours come first."""
-        plain = set(mask.colours.values()) <= {BLACK, WHITE}
-        if by_index and plain and (len(self._classes.names) > 2 or self._white_is_background):
-            by_level = by_voc = None  # white may be background, a class or void: the index tells
-        if by_colour := (by_voc or by_level) if self._in_colour else (by_level or by_voc):
-            if by_colour != by_index and not plain:
-                if by_colour is by_voc:
-                    self._require_voc(mask)
-                self.notes.add("Some palettes are renumbered, and are read by their colours")
-            return by_colour
-        for index, colour in mask.colours.items():
-            other, path = self._indices.setdefault(colour, (index, mask.path))
-            if by_index and other != index and path != mask.path and colour not in (BLACK, WHITE):
-                raise ValueError(
-                    f"{mask.path} numbers the colour {colour} {index}, and {path} numbers it "
-                    f"{other}; name the colours in a labelmap.txt"
-                )
-        if by_index and self._classes.colours.keys() & set(mask.colours.values()) - {BLACK}:
-            self._refuse_colours(mask)  # partly the label map's: the indices may mean nothing
-        return by_index or self._refuse_values(mask)
-
-    def _require_voc(self, mask: MaskValues) -> None:
-        if not self._is_voc:
-            message = (
-                f"{mask.path} has colours that Pascal VOC has too, but other data sets give them "
-                "to other ids; name each in a labelmap.txt, as name:red,green,blue::, or say that "
-                f"they are VOC's for the lines of {self._classes.source}"
-            )
-            raise about(ValueError(message), "voc_colours")
-
-    def _refuse_values(self, mask: MaskValues) -> Table:
-        strays = [code for code in mask.colours if code not in self._ids]
-        source, last = self._classes.source, max(self._classes.ids)
-        if len(strays) > _MANY_STRAYS:
-            fault = f"{mask.path} has {len(strays)} values with no name, up to {strays[-1]}"
-            raise smoothed(fault, f"; or name each in {source}")
-        message = (
-            f"{mask.path} holds the id {', '.join(map(str, strays))}, which has no name in "
-            f"{source} (ids 0 to {last}); add the name or, if the mask is anti-aliased, export it "
-            "without"
-        )
-        causes = {}
-        if strays == [last + 1]:
-            causes["unlabelled"] = ". If 0 is unlabelled and the names start at 1, say so"
-        if len(self._classes.names) == 2:
-            causes["threshold"] = ". If it numbers each object, set a threshold of 1"
-        raise about(ValueError(message + "".join(causes.values())), *causes)
-
-    def _refuse_colours(self, mask: MaskValues) -> Table:
-        known = self._classes.colours or self._voc
-        strays = [colour for colour in mask.colours.values() if colour not in known]
-        if len(strays) > _MANY_STRAYS:
-            fault = f"{mask.path} has {len(strays)} colours with no name"
-            raise smoothed(fault, "; or name each in a labelmap.txt")
-        raise ValueError(
-            f"{mask.path} holds the colour {(strays or [None])[0]}, which stands for no class of "
-            f"{self._classes.source}; name it in a labelmap.txt, as name:red,green,blue::"
-        )
+def _looked_up(mask: MaskValues, table: Table, height: int, width: int) -> Drawn:
+    if mask.stamp != stamp_of(mask.path):
+        mask = mask_file.read_values(mask.file)
+        if not mask.colours.keys() <= table.keys():
+            raise ValueError(f"{mask.path} has changed since it was checked; start again")
+    meanings = np.zeros(max(table, default=0) + 2, np.uint8)
+    meanings[[*table, NO_DATA]] = [*table.values(), VOID]
+    return Drawn(mask.codes.plane().map(meanings.__getitem__))
 
 
-def _decide_255(
-    masks: Sequence[tuple[MaskValues, Table]], classes: Listing, findings: Findings
-) -> None:
-    """With one class, it makes white the object, unless some mask has it beside the class's id."""
-    white = [
-        (mask, table, code)
-        for mask, table in masks
-        for code, label in table.items()
-        if label == VOID and mask.colours[code] == WHITE and WHITE not in classes.colours
-    ]
-    if not white:
-        return
-    if any(1 in table.values() for _, table, _ in white):
-        findings.notes.append("255 is void, as some masks hold it beside the class's id")
-        return
-    if own := next((m for m, table in masks if m.kind != "bit" and 1 in table.values()), None):
-        if not (mixed := [mask for mask, table, _ in white if len(table) > 1]):
-            findings.notes.append("255 is void, as the masks mark the object with its id")
-            return
-        raise ValueError(
-            f"{mixed[0].path} holds 0 and 255, but {own.path} marks the object with its id, so "
-            "255 could be the object or void; save all the masks in one way"
-        )
-    for _, table, code in white:
-        table[code] = 1
-    findings.notes.append(
-        f"The masks hold only 0 and 255, so 255 is {classes.names[1]!r}, not void"
-    )
-
-
-def _is_grey(colour: Colour | None) -> bool:
-    return colour is None or colour[0] == colour[1] == colour[2]
-
-
-def _look_up(keys: Mapping[int, Any], meanings: Mapping[Any, int]) -> Table | None:
-    """The table, if every key has a meaning."""
-    if not all(key in meanings for key in keys.values()):
-        return None
-    return {code: meanings[key] for code, key in keys.items()}
-
-
-def _looked_up(
-    mask: MaskValues, index: int | None, table: Table, height: int, width: int
-) -> Labels:
-    path, kept = mask.path, mask.codes
-    codes = kept.values() if kept.stamp == stamp_of(path) else mask_file.read_codes(path, index)[0]
-    meanings = np.zeros(max(int(codes.max()), *table) + 1, np.uint16)  # the label, plus 1
-    meanings[list(table)] = [label + 1 for label in table.values()]
-    if not (found := meanings[codes]).all():
-        raise ValueError(f"{path} has changed since it was checked; start again")
-    labels: Labels = (found - 1).astype(np.uint8)
-    return labels
-
-
-def _from_threshold(
-    threshold: int, path: Path, index: int | None, height: int, width: int
-) -> Labels:
-    return (mask_file.read_levels(path, index) >= threshold).astype(np.uint8)
+def _from_threshold(threshold: int, file: MaskFile, height: int, width: int) -> Drawn:
+    levels = mask_file.read_levels(file, threshold)
+    return Drawn(levels.map(lambda own: np.sign(own).astype(np.uint8)))  # so NO_DATA is VOID

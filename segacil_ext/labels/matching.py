@@ -1,7 +1,7 @@
 """Which of a model's classes a folder's names stand for."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from segacil_ext.labels.classes import BACKGROUND, VOID, is_background, name_key
 from segacil_ext.labels.survey import Survey
@@ -27,22 +27,20 @@ class Match(NamedTuple):
 def match_folder(table: ClassTable, former: Former, survey: Survey) -> Match:
     """The list of a painted folder is its model's own, so it has no former names."""
     listed = survey.dataset.classes
-    names, colours = (
-        followed(listed.names, table, {} if survey.painted else former),
-        listed.given_colours,
-    )
+    names = followed(listed.names, table, {} if survey.painted else former)
+    looks: list[Any] = [listed.given_colours, listed.given_codes]
     notes = [
         f"{old!r} is taken to be {new!r}, which it has become in the model"
         for old, new in zip(listed.names, names, strict=True)
         if old != new
     ]
     if not table or table.find(names[0]) == BACKGROUND or is_background(names[0]):
-        return Match(*table.matched(names, colours), notes)
+        return Match(*table.matched(names, *looks), notes)
     if is_background(first := table.by_id[BACKGROUND].name):
         _refuse_if_ambiguous(survey)
         notes.append(f"The folder lists no background, so {names[0]!r}, its id 0, is a class")
-    moved = {place + 1: colour for place, colour in colours.items()}
-    table, ids = table.matched([first, *names], moved)
+    moved = ({place + 1: own for place, own in given.items()} for given in looks)
+    table, ids = table.matched([first, *names], *moved)
     return Match(table, ids[1:], notes)
 
 

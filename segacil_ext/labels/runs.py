@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from segacil_ext.raster.plane import Plane
+from segacil_ext.raster.windows import Size, Window
+
 Runs = NDArray[np.void]  # each has a "value" and a "length"
 
 _LONGEST = 2**16 - 1
@@ -26,5 +29,13 @@ def runs_of(values: NDArray[Any]) -> Iterator[Runs]:
         yield runs
 
 
-def spread(runs: Runs, shape: tuple[int, ...]) -> NDArray[Any]:
-    return np.repeat(runs["value"], runs["length"]).reshape(shape)
+def spread(runs: Runs, size: Size) -> Plane:
+    ends = runs["length"].cumsum(dtype=np.int64)
+
+    def read(window: Window) -> NDArray[Any]:
+        start, stop = window[0].start * size[1], window[0].stop * size[1]
+        own = slice(np.searchsorted(ends, start, "right"), np.searchsorted(ends, stop) + 1)
+        lengths = np.diff(ends[own].clip(max=stop), prepend=start)
+        return np.repeat(runs["value"][own], lengths).reshape(-1, size[1])[:, window[1]]
+
+    return Plane.made(size, read)

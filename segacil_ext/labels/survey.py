@@ -2,19 +2,19 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
 from segacil_ext.labels.classes import BACKGROUND, VOID, name_key
 from segacil_ext.labels.dataset import Dataset, Sample
 from segacil_ext.labels.findings import Findings
-from segacil_ext.raster.images import is_picture, read_picture
+from segacil_ext.raster.formats import is_picture
+from segacil_ext.raster.images import read_header
 from segacil_ext.raster.intake import Intake, Levels, measure
 from segacil_ext.raster.picture import Picture
+from segacil_ext.raster.plane import Plane
 
 
 @dataclass(frozen=True)
@@ -35,32 +35,33 @@ class Reading:
 def inspect(sample: Sample, names: Sequence[str]) -> Reading | str:
     """What the sample holds, or what is wrong with it."""
     try:
-        picture, mask = sample.stored()
-        flipped = picture.turn > 1 and (picture.turn <= 4 or len(set(mask.shape)) == 1)
+        picture, (mask, _) = sample.opened()
+        flipped = picture.turn > 1 and (picture.turn <= 4 or len(set(mask.size)) == 1)
         if flipped and is_picture(sample.annotation):
-            flipped = read_picture(sample.annotation, sample.index).turn != picture.turn
+            flipped = read_header(sample.annotation).turn != picture.turn
+        image = _hashed(picture, levels := measure(picture))
+        digest = hashlib.sha256(str((image.depth, *mask.size)).encode())
+        for band in image:
+            digest.update(np.ascontiguousarray(band).data)
     except (OSError, ValueError) as error:
         return str(error)
-    counts = sum(np.bincount(row, minlength=VOID + 1) for row in np.array_split(mask.ravel(), 16))
-    pixels = {label: count for label, count in enumerate(np.asarray(counts).tolist()) if count}
-    image = _hashed(picture, levels := measure(picture))
-    digest = hashlib.sha256(str((image.shape[2], *mask.shape)).encode())
-    digest.update(np.ascontiguousarray(image).data)
+    counts = np.sum([Image.fromarray(band).histogram() for band in mask], 0)
+    pixels = {label: count for label, count in enumerate(counts.tolist()) if count}
     image_digest = digest.digest()
     keys = {"" if c == VOID else name_key(names[c]): c for c in pixels if c != BACKGROUND}
     for key in sorted(keys):
         digest.update(key.encode(errors="replace"))
-        digest.update(np.packbits(mask == keys[key]).data)
+        for band in mask:
+            digest.update(np.packbits(band == keys[key]).data)
     return Reading(pixels, image_digest, digest.digest(), flipped, levels)
 
 
-def _hashed(picture: Picture, levels: Levels) -> NDArray[Any]:
+def _hashed(picture: Picture, levels: Levels) -> Plane:
     """As bytes of RGB where those say what the image is, so that its format does not matter."""
     ends = [level for span in levels.spans for level in span]
     fills = not ends or (min(ends) >= 0 and levels.white / 2 < max(ends) <= levels.white)
-    if levels.bands == 3 and fills:
-        with suppress(ValueError):  # it holds NaN
-            return Intake().pixels(picture)
+    if levels.bands == 3 and fills and not picture.values.block:
+        return Intake().planes(replace(picture, valid=None if not ends else picture.valid))[0]
     return picture.values
 
 

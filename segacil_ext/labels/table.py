@@ -1,9 +1,9 @@
 """`ClassTable`: the classes of a model, of a folder, or of the page on which they are painted."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 from segacil_ext.labels.classes import BACKGROUND, IGNORE_NAME, Colour, name_key
@@ -20,10 +20,14 @@ class ClassTable:
     """Every change makes a new one. A class keeps its id, so the ids may have gaps."""
 
     by_id: Mapping[int, Class] = field(default_factory=dict)
+    # What stands for a class in the user's maps, by its id. One that is not here has its id.
+    coded: Mapping[int, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, names: Iterable[str], colours: Sequence[Colour] = ()) -> "ClassTable":
-        """Name n is id n. Those after the last colour get their own."""
+    def of(
+        cls, names: Iterable[str], colours: Sequence[Colour] = (), codes: Sequence[int] = ()
+    ) -> "ClassTable":
+        """Name n is id n. Those after the last colour, or the last code, get their own."""
         if isinstance(names, str):
             raise TypeError("class_names must be a list of names, not one string")
         names = list(names)
@@ -35,7 +39,10 @@ class ClassTable:
                 raise ValueError(
                     f"the class names {name!r} and {names[other]!r} are the same class"
                 )
-        return table
+        coded = dict(enumerate(codes[: len(names)]))
+        for label in range(len(coded), len(names)):
+            coded[label] = _free_code(label, coded.values(), None)
+        return replace(table, coded=coded)
 
     def __len__(self) -> int:
         return len(self.by_id)
@@ -47,6 +54,10 @@ class ClassTable:
     @property
     def colours(self) -> list[Colour]:
         return [one.colour for one in self.by_id.values()]
+
+    @property
+    def codes(self) -> list[int]:
+        return [self.coded.get(label, label) for label in self.by_id]
 
     def find(self, name: str) -> int | None:
         """Class 0 answers to "background" too, whatever it is called."""
@@ -73,17 +84,22 @@ class ClassTable:
         return self._with(label, Class(name.strip(), colour))
 
     def without(self, label: int) -> "ClassTable":
-        return ClassTable({own: one for own, one in self.by_id.items() if own != label})
+        return replace(self, by_id={own: one for own, one in self.by_id.items() if own != label})
 
-    def including(self, name: str, colour: Colour | None = None) -> tuple["ClassTable", int]:
-        """With that class's id. A new one takes the lowest, and `colour` if that is free."""
+    def including(
+        self, name: str, colour: Colour | None = None, code: int | None = None
+    ) -> tuple["ClassTable", int]:
+        """With that class's id. A new one takes the lowest, and that colour and code if free."""
         if (label := self._ids.get(name_key(name))) is not None:
             return self, label
         label = self.free_id()
-        return self._with(label, Class(name, free_colour(label, self.colours, colour))), label
+        table = self._with(label, Class(name, free_colour(label, self.colours, colour)))
+        return replace(
+            table, coded={**self.coded, label: _free_code(label, self.codes, code)}
+        ), label
 
     def matched(
-        self, names: Sequence[str], colours: Mapping[int, Colour]
+        self, names: Sequence[str], colours: Mapping[int, Colour], codes: Mapping[int, int]
     ) -> tuple["ClassTable", list[int]]:
         """`including` for each of a list's classes, whose first is background."""
         if self._ids.get(name_key(names[0]), BACKGROUND) != BACKGROUND:
@@ -91,9 +107,9 @@ class ClassTable:
                 f"{names[0]!r} is class 0 of one model, and another class of the other; rename "
                 "it in one of them"
             )
-        table, ids = self or self.including(names[0], colours.get(0))[0], [BACKGROUND]
+        table, ids = self or self.including(names[0], colours.get(0), codes.get(0))[0], [BACKGROUND]
         for place, name in enumerate(names[1:], 1):
-            table, label = table.including(name, colours.get(place))
+            table, label = table.including(name, colours.get(place), codes.get(place))
             ids.append(label)
         return table, ids
 
@@ -102,4 +118,11 @@ class ClassTable:
         return {name_key(one.name): label for label, one in self.by_id.items()}
 
     def _with(self, label: int, new: Class) -> "ClassTable":
-        return ClassTable(dict(sorted({**self.by_id, label: new}.items())))
+        return replace(self, by_id=dict(sorted({**self.by_id, label: new}.items())))
+
+
+def _free_code(label: int, taken: Collection[int], wanted: int | None) -> int:
+    free = (
+        code for code in chain([wanted], count(label)) if code is not None and code not in taken
+    )
+    return next(free)

@@ -12,6 +12,7 @@ import json
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -21,10 +22,10 @@ import torch
 from segacil_ext.features.picks import Picks
 from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.classes import BACKGROUND
-from segacil_ext.labels.marks import Marks
-from segacil_ext.labels.runs import run_type, runs_of, spread
+from segacil_ext.labels.marks import Marks, kept, looked_up
+from segacil_ext.labels.runs import run_type, spread
 from segacil_ext.raster.raster import Raster
-from segacil_ext.raster.windows import Size, whole
+from segacil_ext.raster.windows import Size
 
 VERSION = 4  # of the model file that first had this layout
 
@@ -61,7 +62,7 @@ class Learned:
         if ids == list(range(len(ids))):
             return self
         table, marks = np.array([*ids, IGNORED], np.int16), self.marks  # IGNORED indexes the last
-        also, own = table[list(marks.held)].tolist(), table[marks.read(whole(marks.size))]
+        also, own = table[list(marks.held)].tolist(), kept(marks.ids.map(partial(looked_up, table)))
         labels = torch.from_numpy(table).long()[self.picks.labels]
         marks = Marks(own, also=also, is_sketch=marks.is_sketch).covering(
             ids[c] for c in marks.covers
@@ -85,7 +86,7 @@ def seal(learned: Learned, raster: Raster, copy: int, stack: str, step_id: str) 
     parts = [
         packer.compress(json.dumps(about).encode() + b"\n"),
         packer.compress(gaps.astype("<u4").tobytes() + guesses.astype("<i2").tobytes()),
-        *(packer.compress(runs.tobytes()) for runs in runs_of(marks.read(whole(marks.size)))),
+        *(packer.compress(runs.tobytes()) for runs in marks.runs()),
         packer.flush(),
     ]
     guessed = np.unique(guesses[guesses > BACKGROUND]).tolist()

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from segacil_ext.errors import warn
 from segacil_ext.fit import Batches
-from segacil_ext.head.inputs import check_labels
+from segacil_ext.head.inputs import IGNORED, check_labels
 from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.dataset import Sample
 from segacil_ext.labels.folder import Folder, own_part
@@ -51,7 +51,8 @@ def from_batches(
                 f"an image of shape {raster.shape} needs a mask of shape {raster.size}, "
                 f"not {tuple(mask.shape)}"
             )
-        marks = Marks(check_labels(mask.as_subclass(Tensor), ignore_index).short().cpu().numpy())
+        ids = check_labels(mask.as_subclass(Tensor), ignore_index).short().cpu().numpy()
+        marks = Marks(np.where(raster.valid.whole(), ids, IGNORED) if raster.valid else ids)
         if max(marks.held) >= named:
             raise ValueError(
                 f"a mask holds the id {max(marks.held)}, but there are {named} class names; "
@@ -74,10 +75,10 @@ def from_folder(
     stacks = _stacks(list(map(_file, survey.dataset.samples)), intake, survey.digest)
 
     def read(sample: Sample) -> Example:
-        picture, mask = sample.stored()
+        picture, drawn = sample.opened()
         raster = as_raster(picture, intake)
         raster.name = sample.name
-        return Example(raster, Marks.of_bytes(mask, ids, covers), stacks.get(sample.image))
+        return Example(raster, Marks.of_bytes(drawn.classes, ids, covers), stacks.get(sample.image))
 
     samples = own_part(survey, survey.dataset.samples, folder.team)
     yield from folder.progress.read(read, samples, "Learning")

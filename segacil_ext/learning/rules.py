@@ -4,15 +4,14 @@ A rule says whether the image's entries give way, and what its marks become. It 
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import ClassVar
 
 import numpy as np
 
 from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.classes import BACKGROUND
-from segacil_ext.labels.marks import Marks
-from segacil_ext.raster.windows import whole
+from segacil_ext.labels.marks import Ids, Marks, kept
 
 
 class Rule:
@@ -58,7 +57,13 @@ def laid_over(old: Marks, new: Marks) -> Marks:
     is_mend = old.shown - {BACKGROUND} <= new.covers <= old.covers
     if new.covers >= old.covers or (is_mend and not (old.is_sparse or new.is_sparse)):
         return new.covering(old.covers)
-    was, now = (marks.read(whole(new.size)) for marks in (old, new))
+    ids = kept(old.ids.map(partial(_over, new), new.ids))
+    is_sketch = old.is_sketch or new.is_sketch
+    unseen = (old.held - new.covers) | new.held if is_sketch else ()
+    return Marks(ids, old.covers | new.covers, also=unseen, is_sketch=is_sketch)
+
+
+def _over(new: Marks, was: Ids, now: Ids) -> Ids:
     if new.is_sparse:
         is_background = (was == BACKGROUND) | (now == BACKGROUND)
     else:
@@ -66,6 +71,4 @@ def laid_over(old: Marks, new: Marks) -> Marks:
     ids = np.where(is_background, np.int16(BACKGROUND), np.int16(IGNORED))
     np.copyto(ids, was, where=(was > BACKGROUND) & ~np.isin(was, list(new.covers)))
     np.copyto(ids, now, where=now > BACKGROUND)
-    is_sketch = old.is_sketch or new.is_sketch
-    unseen = (old.held - new.covers) | new.held if is_sketch else ()
-    return Marks(ids, old.covers | new.covers, also=unseen, is_sketch=is_sketch)
+    return ids

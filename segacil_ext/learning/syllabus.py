@@ -35,6 +35,17 @@ class Syllabus:
         listed = frozenset(ids) - {BACKGROUND}
         marked = listed & {own for label, own in enumerate(ids) if survey.pixels(label)}
         covers = listed if survey.painted or not marked else marked
+        if (
+            survey.dataset.classes.voids_0
+            and not known
+            and len(marked) == 1
+            and not survey.pixels(BACKGROUND)
+        ):
+            message = (
+                f"only {table.names[min(marked)]!r} is labelled, since the masks declare 0 as no "
+                "data, so there is nothing to tell it from; if 0 is the background, say so"
+            )
+            raise about(ValueError(message), "outside")
         if not listed & known:
             survey.require_objects()
         elif not marked:

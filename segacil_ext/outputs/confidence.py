@@ -6,11 +6,8 @@ from segacil_ext.raster.windows import Window
 
 
 class Confidence(Masks):
-    folder = "confidence/"
+    folder, layer = "confidence/", "confidence"
 
     def write(self, window: Window, result: Result) -> None:
         assert result.confidence is not None
-        self.paste("map", window, result.confidence)
-
-    def colours(self) -> None:
-        return None
+        self.keep(self.layer, window, result.confidence)

@@ -24,6 +24,7 @@ from segacil_ext.files.atomic import (
     write_file,
 )
 from segacil_ext.outputs import earlier
+from segacil_ext.outputs.geotiffs import SIDECAR
 from segacil_ext.outputs.manifest import FILE, Manifest
 
 BACKUP = ".segacil.earlier"
@@ -51,6 +52,8 @@ class OutputFolder:
         if not (path := self.root / name).is_file():
             return False
         written = self.manifest.hashes.get(name)
+        if name.endswith(SIDECAR):  # a GIS adds its statistics to one, just by showing the map
+            return bool(written) or self.is_ours(name.removesuffix(SIDECAR))
         return _hash(path) == written if written else earlier.is_untouched(path)
 
     def is_free(self, name: str) -> bool:

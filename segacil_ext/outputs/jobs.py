@@ -7,12 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
 from segacil_ext.files.atomic import real_path
 from segacil_ext.raster import tiff
-from segacil_ext.raster.images import find_images
+from segacil_ext.raster.grid import Grid
+from segacil_ext.raster.header import Header
+from segacil_ext.raster.images import find_images, read_header
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +24,13 @@ class Job:
     name: str  # in tables
     stem: str  # of its files
     keys: list[str]  # one is the same while it has its place, and one while it has its contents
-    tiff: tiff.Header | None  # of a stack or a GeoTIFF
+    header: Header
+    has_world_file: bool
     tiff_suffix: str
 
-    @property
+    @cached_property
     def slices(self) -> Sequence[int | None]:
-        return range(len(self.tiff.slices)) if self.tiff and self.tiff.slices[1:] else [None]
+        return self.header.slices
 
 
 def named_images(sources: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
@@ -43,10 +47,9 @@ def make_jobs(images: Iterable[tuple[Path, Path]], out: Path) -> list[Job]:
     names = [name for _, name in found.values()]
     uses, root, jobs = Counter(names), real_path(out), []
     for (real, (image, name)), stem in zip(found.items(), _distinct_stems(names), strict=True):
-        header = _special_header(image)
-        suffix = ".mask.tif" if header and real_path(out / f"{stem}.tif") == real else ".tif"
+        suffix = ".mask.tif" if real_path(out / f"{stem}.tif") == real else ".tif"
         told = (name if uses[name] == 1 else image).as_posix()
-        jobs.append(Job(image, told, stem, _keys(real, root), header, suffix))
+        jobs.append(Job(image, told, stem, _keys(real, root), *_described(image), suffix))
     return jobs
 
 
@@ -77,11 +80,11 @@ def _keys(image: Path, out: Path) -> list[str]:
     return [hashlib.sha256(os.fsencode(fact)).hexdigest()[:16] for fact in facts]
 
 
-def _special_header(image: Path) -> tiff.Header | None:
+def _described(image: Path) -> tuple[Header, bool]:
     with suppress(OSError, ValueError):  # its fault is told when it is read
-        if tiff.is_tiff(image) and ((found := tiff.header(image)).slices[1:] or found.geography):
-            return found
-    return None
+        header = read_header(image)
+        return header, header.grid.transform is not None and not tiff.is_tiff(image)
+    return Header(Grid((0, 0))), False
 
 
 def _distinct_stems(names: Sequence[Path]) -> list[str]:

@@ -1,60 +1,65 @@
-"""The mask. An image gets a PNG, a stack gets a TIFF, and a GeoTIFF gets both."""
+"""The mask: a PNG of class ids and, where that cannot say it all, a TIFF.
 
-import io
+The TIFF has a stack's axes, a microscope's scale, or a map's place and the user's codes.
+"""
+
+import math
 
 import numpy as np
 from PIL import Image
 
-from segacil_ext.files.mark import MARK
+from segacil_ext.labels.classes import VOID
+from segacil_ext.outputs import geotiffs, tiffs
 from segacil_ext.outputs.jobs import Job
-from segacil_ext.outputs.writer import Bytes, Result, Slot, Writer, save, save_picture
+from segacil_ext.outputs.writer import Legend, Result, Slot, Staged, Writer, save, save_picture
 from segacil_ext.raster.windows import Window
+from segacil_ext.settings import MAX_PIXELS
 
 
 class Masks(Writer):
-    folder = ""
+    folder, layer = "", "mask"
 
     @classmethod
     def slots(cls, job: Job) -> list[Slot]:
-        suffixes = [".png"] * (len(job.slices) == 1) + [job.tiff_suffix] * bool(job.tiff)
+        grid, suffixes = job.header.grid, []
+        has_png = len(job.slices) == 1 and math.prod(grid.size) <= MAX_PIXELS
+        if has_png:
+            suffixes += [".png", *[".pgw"] * job.has_world_file]
+        if not has_png or grid.is_map or grid.stated:
+            suffixes += [job.tiff_suffix, *[job.tiff_suffix + geotiffs.SIDECAR] * grid.is_map]
         return [Slot(cls.folder, suffix) for suffix in suffixes]
 
     def write(self, window: Window, result: Result) -> None:
-        self.paste("map", window, result.mask)
+        self.keep(self.layer, window, result.mask)
 
     def close(self) -> None:
-        for slot in self.slots(self.staged.job):
-            (self._save_png if slot.after == ".png" else self._add_to_tiff)(slot)
-
-    def colours(self) -> Bytes | None:
-        return self.staged.legend.palette
-
-    def _save_png(self, slot: Slot) -> None:
-        picture = Image.fromarray(self.whole("map"))
-        if (colours := self.colours()) is not None:
-            picture.putpalette(colours.tobytes())
-        save_picture(picture, self.staged.path(slot))
-
-    def _add_to_tiff(self, slot: Slot) -> None:
-        """The last slice writes it, with the image's own axes and its place on the Earth."""
-        import tifffile
-
-        job, stacks = self.staged.job, self.staged.stacks
-        (slices := stacks.setdefault(slot, {}))[self.index] = self.whole("map")
-        if len(slices) < len(job.slices) or stacks.pop(slot, None) is None:  # one thread gets it
+        staged = self.staged
+        if (slot := Slot(self.folder, ".png")) not in (slots := self.slots(staged.job)):
             return
-        assert job.tiff
-        colours = self.colours()
-        tifffile.imwrite(
-            file := io.BytesIO(),
-            np.reshape(
-                [slices[index] for index in job.slices], (*job.tiff.axes.values(), *self.size)
-            ),
-            photometric="minisblack" if colours is None else "palette",
-            colormap=None if colours is None else colours.T * np.uint16(257),
-            compression="zlib",
-            software=MARK,
-            metadata={"axes": "".join(job.tiff.axes) + "YX"},
-            extratags=job.tiff.geography,
-        )
-        save(self.staged.path(slot), file.getvalue())
+        picture = Image.fromarray(values := self.kept(self.layer).whole())
+        if self.layer == Masks.layer:
+            picture.putpalette(staged.legend.palette.tobytes())
+            picture.info |= {"transparency": VOID} if values.max() == VOID else {}
+        save_picture(picture, staged.path(slot))
+        if (slot := Slot(self.folder, ".pgw")) in slots:
+            save(staged.path(slot), geotiffs.world_file(staged.job.header.grid))
+
+    @classmethod
+    def finish(cls, staged: Staged) -> None:
+        if (slot := Slot(cls.folder, staged.job.tiff_suffix)) in cls.slots(staged.job):
+            save_tiff(staged, slot, cls.layer, staged.legend if cls.layer == Masks.layer else None)
+
+
+def save_tiff(staged: Staged, slot: Slot, layer: str, legend: Legend | None) -> None:
+    """Of all its slices. With no legend, the values are levels or numbers, and 0 is no data."""
+    header, path = staged.job.header, staged.path(slot)
+    planes = (staged.layers[layer, index].plane() for index in staged.job.slices)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if header.grid.is_map and len(staged.job.slices) == 1:
+        geotiffs.write(path, next(planes), header.grid, legend)
+    else:
+        colours = legend.palette.T * np.uint16(257) if legend else None
+        tiffs.write(path, planes, header, staged.scale_with_unit, colours)
+        names = dict(enumerate(legend.names)) if legend else {}
+        if header.grid.is_map:
+            geotiffs.write_sidecar(path, names, header.grid)

@@ -6,15 +6,16 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from segacil_ext.labels.classes import BACKGROUND, Colour
+from segacil_ext.labels.classes import BACKGROUND, VOID, Colour
 from segacil_ext.outputs.fonts import legible
 from segacil_ext.outputs.jobs import Job
-from segacil_ext.outputs.writer import Result, Slot, Writer, save_picture
-from segacil_ext.raster.windows import Window
+from segacil_ext.outputs.writer import Result, Slot, Staged, Writer, save_picture
+from segacil_ext.raster.windows import Size, Window
 
 _LONGEST_SIDE = 2048  # it is for looking at; the mask has the full size
 _NARROWEST = 240  # leaves a legend room
 _TINT = 140  # of 255
+_NO_DATA = 255  # white
 
 _font = cache(ImageFont.truetype)
 
@@ -24,13 +25,25 @@ class Overlays(Writer):
     def slots(cls, job: Job) -> list[Slot]:
         return list(map(_slot, job.slices))
 
+    def __init__(self, staged: Staged, index: int | None, size: Size) -> None:
+        super().__init__(staged, index, size)
+        self._step = max(1, max(size) // _LONGEST_SIDE)  # of a large image, few pixels are kept
+        height, width = (-(-side // self._step) for side in size)
+        self._mask, self._picture = (
+            np.zeros((height, width, *own), np.uint8) for own in ((), (3,))
+        )
+
     def write(self, window: Window, result: Result) -> None:
-        self.paste("mask", window, result.mask)
-        self.paste("picture", window, result.picture)
+        step = self._step
+        own = tuple(slice(-span.start % step, None, step) for span in window)
+        place = tuple(slice(-(-span.start // step), -(-span.stop // step)) for span in window)
+        self._mask[place], self._picture[place] = result.mask[own], result.picture[own]
 
     def close(self) -> None:
-        legend = self.staged.legend
-        picture, mask = map(Image.fromarray, (self.whole("picture", 3), self.whole("mask")))
+        legend, blank = self.staged.legend, self._mask == VOID
+        if blank.any():
+            self._picture[blank], self._mask[blank] = _NO_DATA, BACKGROUND
+        picture, mask = map(Image.fromarray, (self._picture, self._mask))
         mask.putpalette(legend.palette.tobytes())
         overlay = draw_overlay(picture, mask, legend.names, legend.colours)
         save_picture(overlay, self.staged.path(_slot(self.index)))

@@ -17,6 +17,7 @@ from segacil_ext.outputs.folder import OutputFolder
 from segacil_ext.outputs.jobs import Job, folded, numbered
 from segacil_ext.outputs.manifest import Entry, Manifest
 from segacil_ext.outputs.writer import Legend, Row, Staged, Writer
+from segacil_ext.raster.packed import Spool
 from segacil_ext.raster.picture import slice_name
 from segacil_ext.raster.windows import Size
 
@@ -51,7 +52,8 @@ class Predictions:
     @contextmanager
     def writing(self, legend: Legend, model: str) -> Iterator[None]:
         """However the block ends, the images that are whole are kept. `model` identifies it."""
-        self._staged = {job: Staged(job, legend, self.folder.staging) for job in self.jobs}
+        staging = self.folder.staging
+        self._staged = {job: Staged(job, legend, staging, Spool(staging)) for job in self.jobs}
         self._model, self._due = model, time.monotonic() + _LEAST_WAIT
         try:
             yield
@@ -69,6 +71,9 @@ class Predictions:
         """The writers of one more of its slices have been closed."""
         self._closed[job] += 1
         if self._closed[job] == len(job.slices):
+            for kind in self.kinds:
+                kind.finish(self._staged[job])
+            self._staged[job].spool.close()
             self._whole.append(job)
         if (started := time.monotonic()) > self._due:
             self._commit()
@@ -153,7 +158,7 @@ class Predictions:
         if name is None or not self.folder.is_ours(name):
             return []
         manifest.hashes.pop(name, None)
-        with (self.folder.root / name).open(encoding="utf-8", newline="") as file:
+        with (self.folder.root / name).open(encoding="utf-8-sig", newline="") as file:
             rows = csv.DictReader(file)
             return [row for row in rows if re.sub(r"\[\d+]$", "", row["image"]) not in cells]
 
@@ -175,10 +180,12 @@ def _prefixes(job: Job) -> Iterator[str]:
 
 
 def _save_table(rows: Sequence[Row], path: Path) -> Path:
-    """A column with no value is left out."""
-    columns = dict.fromkeys(column for row in rows for column, value in row.items() if value)
+    """A column with no value is left out. Excel takes a file for UTF-8 only if it is marked so."""
+    filled = {column for row in rows for column, value in row.items() if value}
+    filled |= {"unit"} if "area" in filled else set()
+    columns = dict.fromkeys(column for row in reversed(rows) for column in row if column in filled)
     writer = csv.DictWriter(text := io.StringIO(newline=""), list(columns), extrasaction="ignore")
     writer.writeheader()
     writer.writerows(rows)
-    write_file(path, text.getvalue().encode())
+    write_file(path, text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig"))
     return path

@@ -2,8 +2,8 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,9 @@ from segacil_ext.files.mark import MARK
 from segacil_ext.labels.classes import Colour
 from segacil_ext.labels.palette import palette
 from segacil_ext.outputs.jobs import Job
+from segacil_ext.raster.grid import Grid, Scale
+from segacil_ext.raster.packed import Packed, Spool
+from segacil_ext.raster.plane import Array, Plane
 from segacil_ext.raster.windows import Size, Window
 
 Bytes = NDArray[np.uint8]
@@ -25,7 +28,7 @@ Row = dict[str, str]
 class Result(NamedTuple):
     """Of one window."""
 
-    mask: Bytes  # (h, w) class ids
+    mask: Bytes  # (h, w) class ids, and VOID for no data
     confidence: Bytes | None  # (h, w), if a writer needs it
     picture: Bytes  # (h, w, 3), as the encoder sees it
 
@@ -36,7 +39,8 @@ class Legend:
 
     names: Sequence[str]
     colours: Sequence[Colour]
-    pixel_size: float | None = None
+    codes: Sequence[int]  # in maps
+    scale: Scale | None = None  # in place of the images' own
 
     @cached_property
     def palette(self) -> Bytes:
@@ -60,9 +64,21 @@ class Staged:
     job: Job
     legend: Legend
     folder: Path
-    # By the table's name or the stack's slot, and then by slice.
-    rows: dict[str, dict[int | None, list[Row]]] = field(default_factory=dict)
-    stacks: dict[Slot, dict[int | None, Bytes]] = field(default_factory=dict)
+    spool: Spool  # holds the layers and the texts
+    rows: dict[str, dict[int | None, list[Row]]] = field(default_factory=dict)  # by table and slice
+    layers: dict[tuple[str, int | None], Packed] = field(default_factory=dict)  # by name and slice
+    texts: dict[int | None, list[slice]] = field(default_factory=dict)  # each slice's polygons
+
+    @cached_property
+    def grid(self) -> Grid:
+        """To measure by."""
+        own = self.job.header.grid
+        return replace(own, stated=self.legend.scale) if self.legend.scale else own
+
+    @property
+    def scale_with_unit(self) -> Scale | None:
+        given = self.legend.scale
+        return given if given and given.unit else self.job.header.grid.stated
 
     def path(self, slot: Slot) -> Path:
         return self.folder / slot.name(self.job.stem)
@@ -73,7 +89,6 @@ class Writer(ABC):
 
     def __init__(self, staged: Staged, index: int | None, size: Size) -> None:
         self.staged, self.index, self.size = staged, index, size
-        self._wholes: dict[str, Bytes] = {}
 
     @classmethod
     def slots(cls, job: Job) -> list[Slot]:
@@ -86,24 +101,25 @@ class Writer(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def paste(self, layer: str, window: Window, values: Bytes) -> None:
-        """For a format that is written whole. One window that covers the image is not copied."""
-        if values.shape[:2] == self.size:
-            self._wholes[layer] = values
-        else:
-            self.whole(layer, *values.shape[2:])[window] = values
+    @classmethod  # noqa: B027
+    def finish(cls, staged: Staged) -> None:
+        """Once all slices have been closed."""
 
-    def whole(self, layer: str, *bands: int) -> Bytes:
-        if layer not in self._wholes:
-            self._wholes[layer] = np.zeros((*self.size, *bands), np.uint8)
-        return self._wholes[layer]
+    def keep(self, layer: str, window: Window, values: Array) -> None:
+        key, staged = (layer, self.index), self.staged
+        staged.layers.setdefault(key, Packed(self.size, staged.spool)).write(window, values)
+
+    def kept(self, layer: str) -> Plane:
+        """By any writer of this slice."""
+        return self.staged.layers[layer, self.index].plane()
 
 
-def save(path: Path, data: bytes) -> None:
+def save(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Into the staging folder, which nobody reads, so it need not be atomic."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
+        with path.open("wb") as file:
+            file.writelines([data] if isinstance(data, bytes) else data)
     except OSError as error:
         raise type(error)(f"cannot write {path.name}: {error.strerror}") from error
 

@@ -18,7 +18,8 @@ from segacil_ext.labels.findings import Findings, UnlabelledError
 from segacil_ext.labels.layouts import has_layout, open_dataset
 from segacil_ext.outputs.jobs import folded, free_name
 from segacil_ext.paint.project import Project
-from segacil_ext.raster.images import is_picture, read_picture, slices_of, visible_files
+from segacil_ext.raster.formats import is_picture
+from segacil_ext.raster.images import read_picture, slices_of, visible_files
 from segacil_ext.raster.picture import Picture, slice_name
 from segacil_ext.settings import MaskSettings
 
@@ -62,7 +63,7 @@ class Item:
             return False
         is_file = self.index is None and not self._embedded()
         if (is_file and filecmp.cmp(self.original, self.copy, shallow=False)) or np.array_equal(
-            self._read_original().values, self.read().values, equal_nan=True
+            self._read_original().values.whole(), self.read().values.whole(), equal_nan=True
         ):
             self._date_copy(changed)
             return False
@@ -156,7 +157,7 @@ def _naturally(name: str) -> list[tuple[int, str]]:
 def _as_tiff(picture: Picture) -> bytes:
     import tifffile
 
-    values, file = picture.values, io.BytesIO()
+    values, file = picture.values.whole(), io.BytesIO()
     if picture.in_colour and values.shape[2] == 3:
         tifffile.imwrite(file, values, photometric="rgb")
     else:

@@ -14,6 +14,7 @@ from segacil_ext.paint.changes import Changes
 from segacil_ext.paint.classes import Classes
 from segacil_ext.paint.procedure import Procedure
 from segacil_ext.progress import Progress, following
+from segacil_ext.raster.grid import given_scale
 from segacil_ext.segmenter import Segmenter
 from segacil_ext.segmenter.record import MODEL_FILE
 from segacil_ext.workflows import model_file
@@ -94,7 +95,8 @@ class Export(Progress):
             for item in items
         ]
         with planned(named, out, overlays=False, confidence=False) as made:
-            predict(model, made, self._asked.pixel_size, self)
+            size = self._asked.pixel_size
+            predict(model, made, given_scale(size) if size else None, self)
         return list(map(self._explain, made.problems))
 
 

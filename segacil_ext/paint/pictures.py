@@ -58,7 +58,7 @@ class Pictures:
 
     def _settle(self, picture: Picture) -> None:
         """The first image decides the bands, and the first of more than 8 bits the range."""
-        project, is_deep = self._project, picture.values.dtype != np.uint8
+        project, is_deep = self._project, picture.is_deep
         with self._settling:
             intake = project.intake
             if intake.bands and (intake.ranges or not is_deep):

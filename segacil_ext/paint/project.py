@@ -89,7 +89,7 @@ class Project:
                 by_id = {label: one._replace(name=listed[label]) for label, one in by_id.items()}
             self.classes = Classes(ClassTable(by_id), tuple(saved["inherited"]), saved["brought"])
             clips = bool(saved["intake"].get("ranges"))  # as version 1 did
-            self.intake = Intake(**{"clips": clips} | saved["intake"])
+            self.intake = Intake(**{"clips": clips, "as_stored": True} | saved["intake"])
             self.settings, self.stems = saved["settings"], saved["stems"]
             if saved["version"] == 1:
                 self.settings["emphasis"] = "even"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from segacil_ext.raster.images import from_pillow, read_picture
+from segacil_ext.raster.images import from_pillow, read_picture, with_alpha
 from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.picture import Picture
 from segacil_ext.raster.raster import Raster
@@ -27,7 +27,8 @@ def as_raster(image: object, intake: Intake, name: str = "the image") -> Raster:
     elif isinstance(image, np.ndarray):
         image = _from_array(image, intake, name)
     if isinstance(image, Picture):
-        return Raster(intake(image), image.name, is_deep=image.values.dtype != np.uint8)
+        values, valid = intake.planes(image)
+        return Raster(values, image.name, is_deep=image.is_deep, valid=valid)
     if not isinstance(image, Tensor):
         raise TypeError(
             f"an image must be a tensor, array, PIL image or path, not {type(image).__name__}"
@@ -50,8 +51,12 @@ def _from_array(array: NDArray[Any], intake: Intake, name: str) -> Picture | Ten
     if bands.ndim != 3 or bands.shape[2] not in counts:
         shapes = "(H, W) or (H, W, 3)" if usual else f"(H, W, {intake.bands})"
         raise ValueError(f"an array must have shape {shapes}, not {array.shape}")
-    bands = bands[..., :3] if usual else bands  # the fourth is alpha
+    alpha = bands[..., 3] if usual and bands.shape[2] == 4 else None
+    bands = bands[..., :3] if usual else bands
+    if np.ma.is_masked(bands):
+        alpha = np.asarray(~np.ma.getmaskarray(bands).all(2))
+    bands = np.asarray(bands)
     if bands.size and (intake.ranges or not usual or bands.dtype in (np.uint8, np.uint16)):
-        return Picture(bands.copy(), name)
+        return with_alpha(bands.copy(), alpha, name)
     order = [0, 0, 0] if bands.shape[2] == 1 else list(intake.channels)
     return torch.from_numpy(bands[..., order]).movedim(-1, 0)

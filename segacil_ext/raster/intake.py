@@ -12,7 +12,7 @@ A range that the user gives, or that is a type's whole scale, is read from 0 to 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -20,7 +20,9 @@ from numpy.typing import NDArray
 
 from segacil_ext.errors import about, warn
 from segacil_ext.raster import windows
-from segacil_ext.raster.picture import Picture
+from segacil_ext.raster.filling import filled
+from segacil_ext.raster.picture import Picture, is_no_data
+from segacil_ext.raster.plane import Array, Plane
 from segacil_ext.settings import ImageSettings
 
 if TYPE_CHECKING:
@@ -45,17 +47,26 @@ class Levels(NamedTuple):
 
 
 def measure(picture: Picture) -> Levels:
+    """Of the pixels that have data."""
     values, found = picture.values, []
-    if values.dtype != np.uint8:
-        for band in np.moveaxis(values, 2, 0):
-            if len(finite := band[np.isfinite(band)]):
-                some = finite[:: len(finite) // _SAMPLED**2 | 1]
-                low, high = np.quantile(some.astype(float), [_STRAY_SHARE, 1 - _STRAY_SHARE])
-                found.append([float(level) for level in (finite.min(), low, high, finite.max())])
-            else:
-                found.append([np.inf, np.inf, -np.inf, -np.inf])
-    copies = 3 if values.shape[2] == 1 else 1
-    return Levels(values.shape[2] * copies, picture.in_colour, _white(values), found * copies)
+    if picture.is_deep:
+        samples: list[list[NDArray[Any]]] = [[] for _ in range(values.depth)]
+        ends: list[list[float]] = [[] for _ in range(values.depth)]
+        for window in values.bands():
+            some, valid = values.read(window), picture.valid.read(window) if picture.valid else None
+            wanted = _SAMPLED**2 * len(some) // values.size[0] + 1
+            for band in range(values.depth):
+                if len(known := _known(some[..., band], valid, picture.no_data)):
+                    samples[band].append(known[:: some[..., 0].size // wanted | 1].astype(float))
+                    ends[band] += float(known.min()), float(known.max())
+        for parts, own in zip(samples, ends, strict=True):
+            shares = _STRAY_SHARE, 1 - _STRAY_SHARE
+            low, high = (
+                np.quantile(np.concatenate(parts), shares).tolist() if parts else (np.inf, -np.inf)
+            )
+            found.append([min(own, default=low), low, high, max(own, default=high)])
+    copies = 3 if values.depth == 1 else 1
+    return Levels(values.depth * copies, picture.in_colour, _white(values.dtype), found * copies)
 
 
 @dataclass(frozen=True)
@@ -67,6 +78,9 @@ class Intake:
     extras: Sequence[int] = ()  # the other bands, where the filters take them
     ranges: Sequence[Sequence[float]] = ()  # of each band, for images that are not of 8 bits
     clips: bool = False  # no room is left outside those
+    # No data stays black, ImageJ's table of colours is applied, and deeper values are never
+    # inverted or converted. A model that has learned files so must go on reading them so.
+    as_stored: bool = False
 
     def __post_init__(self) -> None:
         ranges = tuple(map(tuple, self.ranges))  # JSON gives lists
@@ -78,16 +92,30 @@ class Intake:
 
     def pixels(self, picture: Picture) -> NDArray[np.uint8]:
         """(H, W, 3 + extras)."""
-        values, wanted = picture.values, [*self.channels, *self.extras]
-        own = values.shape[2] if self.bands or values.shape[2] > 2 else 1
+        return np.ascontiguousarray(self.planes(picture)[0].whole())
+
+    def suited(self, picture: Picture) -> Picture:
+        return picture.reread(self.bands, self.as_stored) if picture.reread else picture
+
+    def planes(self, picture: Picture) -> tuple[Plane, Plane | None]:
+        """Its `pixels`, and where it has data."""
+        picture = self.suited(picture)
+        values, valid, wanted = picture.values, picture.valid, [*self.channels, *self.extras]
+        own = values.depth if self.bands or values.depth > 2 else 1
         if self.bands not in (0, 3 if own == 1 else own):
             raise ValueError(f"{picture.name} has {own} bands, but the model reads {self.bands}")
-        if values.dtype == np.uint8 and wanted == list(range(own)):
-            return np.ascontiguousarray(values)
-        image = np.empty((*values.shape[:2], len(wanted)), np.uint8)
-        for place, band in enumerate(wanted):
-            self._scale(values[..., band if own > 1 else 0], band, image[..., place], picture.name)
-        return image
+        if picture.is_deep or wanted != list(range(own)):
+            sources = [band if own > 1 else 0 for band in wanted]
+            values = values.map(
+                partial(self._bytes, picture, list(zip(wanted, sources, strict=True)))
+            )
+            for band, source in (
+                dict.fromkeys(zip(wanted, sources, strict=True)) if picture.is_deep else ()
+            ):
+                self._check(picture, band, source)
+        if values.block:
+            values, valid = _kept_together(values, valid)
+        return values if not valid or self.as_stored else filled(values, valid), valid
 
     def extended(self, seen: Sequence[Levels], asked: ImageSettings, *, all_bands: bool) -> Self:
         """With what is still open chosen to suit those images. No bands is open."""
@@ -142,7 +170,7 @@ class Intake:
             raise about(ValueError(message), "range")
         if len({self.bands, other.bands} - {0}) > 1:
             raise ValueError(f"{both} differ in bands, so their sums do not add")
-        return replace(ranged, bands=self.bands or other.bands)
+        return replace(ranged, bands=self.bands or other.bands, as_stored=self.as_stored)
 
     def refuse_other(self, asked: ImageSettings) -> None:
         if asked.channels not in (None, tuple(n + 1 for n in self.channels)):
@@ -178,29 +206,76 @@ class Intake:
     def _has_room(self, low: float, high: float) -> bool:
         return not self.clips and (low, high) not in _WHOLE_SCALES
 
-    def _scale(self, values: NDArray[Any], band: int, out: NDArray[np.uint8], name: str) -> None:
-        if values.dtype == np.uint8:
-            out[:] = values
+    def _range(self, band: int, dtype: np.dtype[Any]) -> tuple[float, float, bool]:
+        low, high = self.ranges[band] if self.ranges else (0, _white(dtype))
+        return low, high, self._has_room(low, high)
+
+    def _bytes(self, picture: Picture, bands: Sequence[tuple[int, int]], values: Array) -> Array:
+        """Of each band of the model's, from its band of the picture. No data is black."""
+        made = np.empty((*values.shape[:2], len(bands)), np.uint8)
+        for place, (band, source) in enumerate(bands):
+            how = *self._range(band, values.dtype), picture.no_data
+            for rows, _ in windows.bands((len(values), values.shape[1])):
+                some = values[rows, :, source]
+                if some.dtype.itemsize == 2 and some.dtype.kind != "f":
+                    some = np.take(_table(some.dtype, *how), some.view(np.uint16))
+                made[rows, :, place] = some if some.dtype == np.uint8 else _levels(some, *how)
+        return made
+
+    def _check(self, picture: Picture, band: int, source: int) -> None:
+        values, name = picture.values.glance()[..., source], picture.name
+        valid = picture.valid.glance() if picture.valid else None
+        low, high, has_room = self._range(band, values.dtype)
+        if not len(known := _known(values, valid, picture.no_data)):
             return
-        low, high = self.ranges[band] if self.ranges else (0, _white(values))
-        if not self.ranges and not 0 <= values.min() <= values.max() <= high:
+        if not self.ranges and not 0 <= known.min() <= known.max() <= high:
             message = f"{name}: its values are not from 0 to {high}, and the model has no range"
             raise about(ValueError(message), "range")
-        has_room = self._has_room(low, high)
-        gain = np.float32((1 if has_room else 255) / (high - low))
-        for rows, _ in windows.bands(values.shape):
-            levels = (values[rows] - np.float64(low)).astype(np.float32) * gain
-            levels = _with_room(levels) if has_room else levels
-            out[rows] = np.rint(np.nan_to_num(levels).clip(0, 255))
-        some = values[:: len(values) // _SAMPLED + 1, :: values.shape[1] // _SAMPLED + 1]
+        some = known[:: len(known) // _SAMPLED**2 | 1]
         far = np.abs((some - np.float64(low)) / (high - low) - 0.5) > 0.5 + _FAR
-        is_faint = out.max() < 255 * _FAINTEST + _FOOT * has_room and some.any()
+        brightest = _levels(known.max(keepdims=True), low, high, has_room, None)[0]
+        is_faint = brightest < 255 * _FAINTEST + _FOOT * has_room and some.any()
         if self.bands and (far.mean() > _FAR_SHARE or is_faint):
             warn(
-                f"{name} has values from {np.nanmin(some):g} to {np.nanmax(some):g}, far from the "
+                f"{name} has values from {some.min():g} to {some.max():g}, far from the "
                 f"{low:g} to {high:g} that the model has as its range",
                 "range",
             )
+
+
+def _known(values: Array, valid: Array | None, no_data: float | None) -> Array:
+    """Those of one band that are data."""
+    if valid is None and no_data is None:
+        return values.ravel()
+    known = ~is_no_data(values, no_data)
+    return np.asarray(values[known if valid is None else known & valid])
+
+
+def _levels(values: Array, low: float, high: float, has_room: bool, no_data: float | None) -> Array:
+    with np.errstate(over="ignore"):
+        shares = (values - np.float64(low)).astype(np.float32)
+        levels = shares * np.float32((1 if has_room else 255) / (high - low))
+        levels = np.rint(np.nan_to_num(_with_room(levels) if has_room else levels).clip(0, 255))
+    if no_data is not None:
+        levels[is_no_data(values, no_data)] = 0
+    return np.asarray(levels, np.uint8)
+
+
+@lru_cache(64)
+def _table(dtype: np.dtype[Any], *how: Any) -> Array:
+    """The `_levels` of all values of 16 bits."""
+    return _levels(np.arange(2**16, dtype=np.uint16).view(dtype), *how)
+
+
+def _kept_together(values: Plane, valid: Plane | None) -> tuple[Plane, Plane | None]:
+    """Scoring reads each pixel several times, and a file's block is decoded once for both."""
+    rows, columns = values.block or values.size
+    rows *= max(1, min(512, 2**20 // columns) // rows)
+    block = rows, columns * max(1, 1024 // columns)
+    if not valid:
+        return values.kept(block), None
+    both = values.map(lambda *two: np.dstack(two), valid).kept(block)
+    return both.map(lambda own: own[..., :-1]), both.map(lambda own: own[..., -1] > 0)
 
 
 def as_tensor(pixels: NDArray[np.uint8]) -> "Tensor":
@@ -228,8 +303,8 @@ def _thresholds(levels: int) -> NDArray[np.float32]:
     return np.array([2 ** (_DOUBLINGS * math.atanh(share)) for share in halfway], np.float32)
 
 
-def _white(values: NDArray[Any]) -> float:
-    return 1 if values.dtype.kind == "f" else 65535
+def _white(dtype: np.dtype[Any]) -> float:
+    return 1 if dtype.kind == "f" else 65535
 
 
 def _ranges(seen: Sequence[Levels]) -> list[tuple[float, float]]:

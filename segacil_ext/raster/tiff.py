@@ -1,31 +1,45 @@
-"""TIFF files, through tifffile. The axes that a file declares say what its pages are: those along a
-channel axis are the bands of one image, and all others are slices."""
+"""How a TIFF is laid out. The axes that it declares say what its pages are: those along a channel
+axis are the bands of one image, and all others are slices.
+
+tifffile reads microscopes' files, and rasterio reads maps and whatever is too large to hold.
+"""
 
 import math
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
-from segacil_ext.raster.picture import Picture, check_limits, slice_name, upright, valid_turn
-from segacil_ext.settings import MAX_SLICES
-
-Palette = list[tuple[int, int, int]]
+from segacil_ext.files.atomic import stamp_of
+from segacil_ext.raster import calibration, maps
+from segacil_ext.raster.grid import Grid
+from segacil_ext.raster.header import Header
+from segacil_ext.raster.picture import check_limits, upright, valid_turn
+from segacil_ext.raster.plane import Plane, is_small
+from segacil_ext.raster.windows import Size
+from segacil_ext.settings import MAX_SLICES, MAX_TIFF_PIXELS
 
 # The format's own numbers.
-_JPEG = 6, 7
-_WHITE_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 2, 3, 5, 6
-_ORIENTATION, _NO_DATA = 274, 42113
-_GEO_TAGS = 33550, 33922, 34264, 34735, 34736, 34737
+JPEG = 6, 7
+WHITE_IS_ZERO, RGB, PALETTE, CMYK, YCBCR = 0, 2, 3, 5, 6
+_ORIENTATION = 274
+_GDALS_TAGS = 33550, 33922, 34264, 34735, 42113, 50844
 
-_UNREADABLE = ValueError, LookupError, RuntimeError, TypeError, AttributeError, ArithmeticError
+_UNREADABLE = (
+    ValueError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    struct.error,
+)
 
 
 class _Slice(NamedTuple):
@@ -33,12 +47,23 @@ class _Slice(NamedTuple):
     pages: list[int]
 
 
-@dataclass(frozen=True)
-class Header:
-    size: tuple[int, int]
+class _Layout(NamedTuple):
+    header: Header
     slices: list[_Slice]
-    axes: dict[str, int]  # that the slices lie along
-    geography: list[tuple[Any, ...]]  # the tags that place it on the Earth
+    block: Size | None  # of its tiles or strips, if rasterio is to read it
+
+
+class Stored(NamedTuple):
+    """One slice."""
+
+    values: Plane  # upright (H, W, bands)
+    page: Any  # tifffile's header of the first
+    header: Header
+    valid: Plane | None  # by GDAL's mask
+
+
+class _RefusedError(Exception):
+    pass
 
 
 def is_tiff(path: Path) -> bool:
@@ -47,60 +72,135 @@ def is_tiff(path: Path) -> bool:
 
 
 def header(path: Path) -> Header:
-    return _header(*_edition(path))
+    return _layout(*_edition(path)).header
 
 
-def read_picture(path: Path, index: int | None) -> Picture:
-    values, page, turn = _stored(path, index)
-    kind, is_one_page = page.photometric, values.shape[2] == page.samplesperpixel
-    if kind == _PALETTE and values.shape[2] == 1 and values.itemsize == 1:
-        values = np.array(_palette(page), np.uint8)[values[..., 0].astype(np.uint8)]
-    elif values.itemsize == 1 and values.dtype != np.int8:
-        values = _as_shown(values.astype(np.uint8, copy=False), page) if is_one_page else values
-    elif page.tags.get(_NO_DATA) and (missing := values == page.nodata).any():
-        values = np.where(missing, np.nan, values.astype(np.float32))
-    in_colour = is_one_page and (kind in (_RGB, _PALETTE, _CMYK, _YCBCR) or values.shape[2] == 1)
-    return Picture(values, slice_name(path, index), turn, in_colour)
+def stored(path: Path, index: int | None) -> Stored:
+    own, slices, block = _layout(*_edition(path))
+    if index is None and len(slices) > 1:
+        raise ValueError(f"{path} is a stack of {len(slices)} slices, where one image is needed")
+    (number, pages), size = slices[index or 0], own.grid.size
+    with _opened(path) as file:
+        first, series = file.pages.first, file.series[number]
+        _ = first.colormap  # it is read while the file is open
+        if block:
+            values = maps.values(path, size, block, [series[page].index for page in pages])
+        else:
+            values = Plane.of(upright(_decoded(file, series, pages), own.turn))
+    valid = maps.validity(path, size, block or (8, 8), is_tiff=True) if own.has_mask else None
+    return Stored(values, first, own, valid)
 
 
-def read_mask(path: Path, index: int | None) -> tuple[NDArray[Any], Palette]:
-    """The stored (H, W) values with any palette, or (H, W, 4) RGBA. A viewer may invert them."""
-    values, page, _ = _stored(path, index)
-    if page.compression in _JPEG:
-        raise ValueError(f"{path} is a JPEG within, whose compression changes labels; export a PNG")
-    if (bands := values.shape[2]) == 1:
-        is_indexed = page.colormap is not None and values.dtype == np.uint8
-        return values[..., 0], _palette(page) if is_indexed else []
-    if bands > min(4, page.samplesperpixel) or values.dtype != np.uint8:
-        raise ValueError(f"{path} has {bands} bands; export one band of class ids")
-    alpha = np.full_like(values[..., 0], 255) if bands == 3 else values[..., -1]
-    return np.dstack([values[..., [0, 0, 0] if bands == 2 else [0, 1, 2]], alpha]), []
+def _decoded(file: Any, series: Any, pages: list[int]) -> Any:
+    first = file.pages.first
+    if series.is_truncated:  # ImageJ gives a large stack only one header
+        values = np.empty((len(pages), first.size), series.dtype)
+        for page, out in zip(pages, values, strict=True):
+            file.filehandle.seek(series.dataoffset + page * first.nbytes)
+            file.filehandle.read_array(file.byteorder + series.dtype.char, first.size, out=out)
+    else:
+        values = file.asarray(key=pages, series=series)
+    parts = list(values.reshape(-1, *first.shaped[2:]))
+    return np.concatenate(parts, 2) if parts[1:] else parts[0]
 
 
-def _edition(path: Path) -> tuple[Path, int, int, int]:
-    status = path.stat()
-    return path.absolute(), status.st_mtime_ns, status.st_ctime_ns, status.st_size
+def _edition(path: Path) -> tuple[Path, object]:
+    return path.absolute(), stamp_of(path)
+
+
+def _layout(path: Path, edition: object) -> _Layout:
+    """The files beside it may have changed, though it has not."""
+    layout, is_gdals = _own_layout(path, edition)
+    if not (is_gdals or maps.has_sidecar(path)) or not (found := maps.describe(path, is_tiff=True)):
+        return layout._replace(block=None) if is_small(layout.header.grid.size) else layout
+    own = layout.header
+    grid = found.grid if found.grid.is_map and own.turn == 1 else own.grid
+    own = replace(own, grid=grid, no_data=found.no_data, has_mask=found.has_mask and own.turn == 1)
+    is_plain = len(layout.slices) == 1 or not is_small(grid.size)
+    return _Layout(own, layout.slices, layout.block if is_plain else None)
 
 
 @lru_cache(16)
-def _header(path: Path, *_: int) -> Header:
+def _own_layout(path: Path, _: object) -> tuple[_Layout, bool]:
     with _opened(path) as file:
-        first = file.series[0].keyframe
-        size = first.imagelength, first.imagewidth
-        # Thumbnails are left out.
-        alike = {n: s for n, s in enumerate(file.series) if s.keyframe.shape == first.shape}
+        first, alike = file.series[0].keyframe, _images(file)
+        size, turn = (
+            (first.imagelength, first.imagewidth),
+            valid_turn(first.tags.valueof(_ORIENTATION)),
+        )
         axes = list(map(_page_axes, alike.values()))
         bands = first.samplesperpixel * axes[0].get("C", 1)
         count = sum(math.prod(own.values()) // own.get("C", 1) for own in axes)
-        slices = [] if count > MAX_SLICES else [p for s in alike.items() for p in _slices(*s)]
-        tags = filter(None, map(first.tags.get, _GEO_TAGS))
-        geography = [(tag.code, tag.dtype, tag.count, tag.value, True) for tag in tags]
-    check_limits(path, math.prod(size), bands)
-    if count > MAX_SLICES:
-        raise ValueError(f"{path} is past the limit of {MAX_SLICES:,} slices; cut it")
+        if count > MAX_SLICES:
+            raise _RefusedError(f"is past the limit of {MAX_SLICES:,} slices; cut it")
+        slices = [one for series in alike.items() for one in _slices(*series)]
+        block = _block(file) if turn == 1 else None
+        scale, steps = calibration.of_tiff(file)
+        is_gdals = any(code in first.tags for code in _GDALS_TAGS) or any(
+            s.keyframe.is_mask for s in file.series
+        )
+        may_be_slices = file.is_shaped and file.series[0].axes == "SYX" and first.photometric == RGB
+        check = _shortfall(file, count * axes[0].get("C", 1))
+    check_limits(path, math.prod(size), bands, MAX_TIFF_PIXELS if block else None)
+    if check:
+        raise ValueError(f"{path} is truncated: {check}; copy it again")
     along = {axis: n for axis, n in axes[0].items() if axis != "C"}
     along = along if math.prod(along.values()) == count else {"I": count}
-    return Header(size, slices, along, geography)
+    if turn > 4:
+        size, scale = size[::-1], scale and scale._replace(down=scale.across, across=scale.down)
+    own = Header(Grid(size, scale), turn, along, steps, may_be_slices=may_be_slices)
+    return _Layout(own, slices, block), is_gdals
+
+
+def _images(file: Any) -> dict[int, Any]:
+    """Its series, without thumbnails and masks."""
+    first, found = file.series[0].keyframe, {}
+    for number, series in enumerate(file.series):
+        page = series.keyframe
+        is_aside = series.name.casefold().startswith(("label", "macro", "thumbnail", "overview"))
+        is_aside |= 2 * page.imagewidth <= first.imagewidth and not file.is_ome
+        if number and (page.is_mask or page.is_reduced):
+            continue
+        if page.shape == first.shape:
+            found[number] = series
+        elif not is_aside:
+            sizes = " and ".join(" × ".join(map(str, one.shape)) for one in (first, page))
+            raise _RefusedError(
+                f"holds scenes of different sizes, {sizes}; save each scene by itself"
+            )
+    return found
+
+
+def _shortfall(file: Any, pages: int) -> str:
+    """A half-copied stack would pass for its first slices."""
+    handle, last = file.filehandle, file.pages[-1]
+    if (
+        declared := (file.imagej_metadata or {}).get("images", 1)
+    ) > pages * file.pages.first.samplesperpixel:
+        return f"it declares {declared} pages, and holds {pages}"
+    handle.seek(file.pages.next_page_offset)
+    following = handle.read(file.tiff.offsetsize)
+    ends = map(sum, zip(last.dataoffsets, last.databytecounts, strict=False))
+    if (
+        struct.unpack(file.tiff.offsetformat, following)[0] + 8 > handle.size
+        or max(ends, default=0) > handle.size
+    ):
+        return "it ends before its last page does"
+    return ""
+
+
+def _block(file: Any) -> Size | None:
+    """None if GDAL would read it otherwise than tifffile does, or not in parts."""
+    page = file.series[0].keyframe
+    is_converted = page.photometric > PALETTE and not (
+        page.photometric == YCBCR and page.compression in JPEG
+    )
+    if is_converted or file.series[0].is_truncated or page.imagedepth > 1:
+        return None
+    if page.is_tiled:
+        return page.tilelength, page.tilewidth
+    rows = min(page.rowsperstrip, page.imagelength) if page.compression != 1 else 1
+    return (rows, page.imagewidth) if is_small((rows, page.imagewidth)) else None
 
 
 def _page_axes(series: Any) -> dict[str, int]:
@@ -111,52 +211,15 @@ def _page_axes(series: Any) -> dict[str, int]:
 
 def _slices(number: int, series: Any) -> list[_Slice]:
     if series.is_multifile:
-        raise ValueError("its slices lie in several files; save them as one")
+        raise _RefusedError("is one of several files that hold a stack; save them as one")
     axes = _page_axes(series)
     order = np.arange(math.prod(axes.values())).reshape(list(axes.values()))
     order = np.moveaxis(order, list(axes).index("C"), -1) if "C" in axes else order
     return [_Slice(number, pages) for pages in order.reshape(-1, axes.get("C", 1)).tolist()]
 
 
-def _stored(path: Path, index: int | None) -> tuple[NDArray[Any], Any, int]:
-    """A slice's upright (H, W, bands) values, the first page's header, and its orientation."""
-    slices = header(path).slices
-    if index is None and len(slices) > 1:
-        raise ValueError(f"{path} is a stack of {len(slices)} slices, where one image is needed")
-    number, pages = slices[index or 0]
-    with _opened(path) as file:
-        first, series = file.pages.first, file.series[number]
-        if series.is_truncated:  # ImageJ gives a large stack only one header
-            stored = file.filehandle.memmap_array(
-                file.byteorder + series.dtype.char, series.shape, series.dataoffset
-            )
-            values = np.array(stored.reshape(-1, first.size)[pages], series.dtype)
-        else:
-            values = file.asarray(key=pages, series=series)
-        turn, _ = valid_turn(first.tags.valueof(_ORIENTATION)), first.colormap  # read while open
-    parts = list(values.reshape(-1, *first.shaped[2:]))
-    return upright(np.concatenate(parts, 2) if parts[1:] else parts[0], turn), first, turn
-
-
-def _as_shown(values: NDArray[np.uint8], page: Any) -> NDArray[np.uint8]:
-    """Of 8 bits or fewer. Alpha is dropped."""
-    if any(page.extrasamples):
-        values = values[..., : -len(page.extrasamples)]
-    if page.bitspersample < 8:
-        values = values * np.uint8(255 // (2**page.bitspersample - 1))
-    if page.photometric == _CMYK or (page.photometric == _YCBCR and page.compression not in _JPEG):
-        mode = "CMYK" if page.photometric == _CMYK else "YCbCr"
-        return np.array(Image.frombytes(mode, values.shape[1::-1], values.tobytes()).convert("RGB"))
-    return 255 - values if page.photometric == _WHITE_IS_ZERO else values
-
-
-def _palette(page: Any) -> Palette:
-    table = page.colormap
-    return [(r, g, b) for r, g, b in (table >> 8 * int(table.max() > 255)).T.tolist()]
-
-
 @lru_cache(32)  # or each slice of a stack would cost a walk over all its pages
-def _parsed(_thread: int, path: Path, *_: int) -> Any:
+def _parsed(_thread: int, path: Path, _: object) -> Any:
     import tifffile
 
     return tifffile.TiffFile(path)
@@ -168,6 +231,8 @@ def _opened(path: Path) -> Iterator[Any]:
         with _parsed(threading.get_ident(), *_edition(path)) as file:
             file.filehandle.open()
             yield file
+    except _RefusedError as error:
+        raise ValueError(f"{path} {error}") from None
     except _UNREADABLE as error:
         message = f"{path} is truncated, or cannot be read ({error}); copy it again"
         raise ValueError(message) from error

@@ -1,6 +1,7 @@
 """The parts in which an image, or a grid over it, is read."""
 
 from collections.abc import Iterator
+from itertools import product
 
 Size = tuple[int, int]  # down and across
 Window = tuple[slice, slice]
@@ -19,6 +20,36 @@ def size_of(window: Window) -> Size:
 
 def bands(size: Size) -> Iterator[Window]:
     """Windows of whole rows, from the top down, each of which is small enough to copy."""
-    (height, width), rows = size, _BAND_PIXELS // size[1] + 1
-    for top in range(0, height, rows):
-        yield slice(top, min(top + rows, height)), slice(0, width)
+    return blocks(size, (_BAND_PIXELS // size[1] + 1, size[1]))
+
+
+def blocks(size: Size, block: Size, meeting: Window | None = None) -> Iterator[Window]:
+    """Windows of that size, row by row, or only those that meet another."""
+    down, across = (
+        [slice(at, min(at + step, side)) for at in range(own.start // step * step, own.stop, step)]
+        for side, step, own in zip(size, block, meeting or whole(size), strict=True)
+    )
+    return product(down, across)
+
+
+def widened(window: Window, reach: int, size: Size) -> Window:
+    rows, columns = (slice(span.start - reach, span.stop + reach) for span in window)
+    return overlap((rows, columns), whole(size))
+
+
+def overlap(first: Window, second: Window) -> Window:
+    """It is empty if they do not meet."""
+    rows, columns = (
+        slice(start := max(a.start, b.start), max(start, min(a.stop, b.stop)))
+        for a, b in zip(first, second, strict=True)
+    )
+    return rows, columns
+
+
+def within(window: Window, outer: Window) -> Window:
+    """Counted from the other's corner."""
+    rows, columns = (
+        slice(own.start - span.start, own.stop - span.start)
+        for own, span in zip(window, outer, strict=True)
+    )
+    return rows, columns

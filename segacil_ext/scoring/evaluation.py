@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,9 +13,12 @@ from segacil_ext.errors import warn
 from segacil_ext.labels.classes import BACKGROUND, VOID, check_limit
 from segacil_ext.labels.dataset import Sample
 from segacil_ext.labels.folder import Folder
+from segacil_ext.labels.marks import kept
 from segacil_ext.labels.matching import Former, match_folder
 from segacil_ext.labels.table import ClassTable
+from segacil_ext.raster.given import as_raster
 from segacil_ext.raster.intake import Intake
+from segacil_ext.raster.plane import Plane
 from segacil_ext.raster.raster import Raster
 from segacil_ext.scoring.metrics import Confusion
 from segacil_ext.scoring.scorer import Scorer
@@ -28,7 +32,7 @@ class Round(NamedTuple):
 
     scorer: Scorer
     samples: Sequence[Sample]
-    within: Callable[[Sample], Tensor] | None = None  # a sample's pixels that count
+    within: Callable[[Sample], Plane] | None = None  # a sample's pixels that count
 
 
 def evaluate(
@@ -58,9 +62,9 @@ def evaluate(
         listed = ", ".join(map(repr, unknown))
         warn(f"the model has not learned {listed}, so those pixels are ignored")
 
-    truth = torch.tensor([*ids, *[VOID] * (VOID + 1 - len(ids))], dtype=torch.uint8)
+    truth = np.array([*ids, *[VOID] * (VOID + 1 - len(ids))], np.uint8)
     scored = sorted(set(ids) - {VOID})
-    seen_as = torch.tensor([c if c in scored else BACKGROUND for c in range(len(names))]).byte()
+    seen_as = torch.tensor([c if c in scored else BACKGROUND for c in range(VOID + 1)]).byte()
     confusion = Confusion(len(names), VOID)
     each: dict[str, Tensor] = defaultdict(lambda: torch.zeros(2, len(scored), dtype=torch.float64))
     for scorer, samples, within in rounds:
@@ -70,7 +74,8 @@ def evaluate(
         for raster, mask, windows in scorer.windows(pairs, Piece.best_classes):
             own = Confusion(len(names), VOID)
             for window, predicted in windows:
-                own.add(truth[mask[window].int()], seen_as[predicted.cpu().int()])
+                if (labels := mask.read(window)).min() < VOID:
+                    own.add(torch.from_numpy(truth[labels]), seen_as[predicted.cpu().int()])
             confusion.matrix += own.matrix
             each[raster.name] += torch.stack(own.overlaps())[:, scored]
     by_image = [
@@ -101,7 +106,14 @@ def evaluate(
 
 
 def _read(
-    intake: Intake, within: Callable[[Sample], Tensor] | None, sample: Sample
-) -> tuple[Raster, Tensor]:
-    image, mask = sample.through(intake).read()
-    return Raster(image, sample.name), mask.where(within(sample), VOID) if within else mask
+    intake: Intake, within: Callable[[Sample], Plane] | None, sample: Sample
+) -> tuple[Raster, Plane]:
+    """What is not scored need not be predicted."""
+    picture, (mask, _) = sample.opened()
+    if within:
+        mask = kept(
+            mask.map(lambda own, counts: np.where(counts, own, np.uint8(VOID)), within(sample))
+        )
+    raster = as_raster(picture, intake)
+    raster.name, raster.valid = sample.name, mask.map(lambda own: own != VOID)
+    return raster, mask

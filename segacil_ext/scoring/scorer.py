@@ -57,13 +57,17 @@ class Scorer:
 
     def score(self, part: Part) -> Piece:
         view = part.view
+        known = view.raster.valid.read(part.window) if view.raster.valid else None
+        if known is not None and not known.any():
+            return Piece.of_no_data(part.window, self.head.classes)
+        valid = None if known is None or known.all() else torch.tensor(known)
         scores = coarse = view.scores(part, self.head)
         guides = view.guides(part.area) if self._stages else {}
         for stage in self._stages:
             scores = stage.apply(scores, guides[stage.guide])
         finer = scores.shape[1] // coarse.shape[1]
         corner = part.area[0].start * finer, part.area[1].start * finer
-        return Piece(part.window, scores, view.finer_steps(finer), corner)
+        return Piece(part.window, scores, view.finer_steps(finer), corner, valid)
 
     def traced_stages(self, scores: Tensor, guides: Guides) -> Tensor:
         for stage in self._stages:

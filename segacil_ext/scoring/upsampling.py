@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from segacil_ext.labels.classes import VOID
 from segacil_ext.ops.blocks import spans
 from segacil_ext.ops.pixels import Axis
 from segacil_ext.raster.windows import Size, Window, size_of, whole
@@ -23,11 +24,21 @@ class Piece:
     scores: Tensor  # float32 (classes, h, w)
     steps: Sequence[float]  # the scores to a pixel, down and across
     corner: Size = (0, 0)  # of the scores, on the whole image's grid
+    valid: Tensor | None = None  # which of its pixels have data, unless all do
 
     @classmethod
     def whole(cls, scores: Tensor, height: int, width: int) -> Self:
         steps = scores.shape[1] / height, scores.shape[2] / width
         return cls(whole((height, width)), scores, steps)
+
+    @classmethod
+    def of_no_data(cls, window: Window, classes: int) -> Self:
+        return cls(
+            window,
+            torch.zeros(classes, 1, 1),
+            (0, 0),
+            valid=torch.zeros(size_of(window), dtype=torch.bool),
+        )
 
     def upsampled(self) -> Tensor:
         """(classes, H, W). `best_classes` is its argmax, to the bit."""
@@ -35,7 +46,7 @@ class Piece:
         return across.blend(down.blend(self.scores.movedim(0, -1), 0), 1).movedim(-1, 0)
 
     def best_classes(self) -> Tensor:
-        """The (H, W) int16 argmax."""
+        """The (H, W) int16 argmax. With no data it is VOID, or -1 if that is a class."""
         scores = self.scores
         # To learn the contenders' number, a GPU would have to be waited for.
         prunes = scores.is_cpu and not self._is_of_pixels
@@ -43,21 +54,24 @@ class Piece:
         best = classes.new_empty(size_of(self.window), dtype=torch.int16)
         for place, tile in self._tiles(scores[classes]):
             best[place] = classes[tile.max(0).indices]
-        return best
+        return self._blanked(best, VOID if len(scores) <= VOID else -1)
 
     def probabilities(self, sharpness: float) -> Tensor:
         """The (classes, H, W) softmax of the scores times `sharpness`."""
         full = self.scores.new_empty(len(self.scores), *size_of(self.window))
         for place, tile in self._tiles(self.scores * sharpness):
             full[:, *place] = tile.softmax(0)
-        return full
+        return self._blanked(full, 0)
 
     def confidence(self, sharpness: float) -> Tensor:
         """Each pixel's largest probability, from 0 to 255."""
         levels = self.scores.new_empty(size_of(self.window), dtype=torch.uint8)
         for place, tile in self._tiles(self.scores * sharpness):
             levels[place] = (tile.softmax(0).amax(0) * 255).round()
-        return levels
+        return self._blanked(levels, 0)
+
+    def _blanked(self, made: Tensor, blank: int) -> Tensor:
+        return made if self.valid is None else made.masked_fill_(~self.valid.to(made.device), blank)
 
     @property
     def _is_of_pixels(self) -> bool:
@@ -71,6 +85,8 @@ class Piece:
     def _tiles(self, scores: Tensor) -> Iterator[tuple[Window, Tensor]]:
         """Each tile's place, and its upsampled (C, rows, columns) scores."""
         height, width = size_of(self.window)
+        if self.valid is not None and not self.valid.any():
+            return
         if self._is_of_pixels:
             top, left = (own.start - n for own, n in zip(self.window, self.corner, strict=True))
             own = scores[:, top : top + height, left : left + width]

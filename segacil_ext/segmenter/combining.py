@@ -56,6 +56,10 @@ def merge(
         exact(result.head).apply_change(total, "the base holds rows that the models lack")
         for _, model in others:
             _join_histories(result, model, shared.keys())
+            result.habits = [
+                *(own for own in model.habits if own not in result.habits),
+                *result.habits,
+            ]
             result.revisit = result.revisit if result.revisit == model.revisit else None
         result.history.seal(result.head)
     if twice:
@@ -200,7 +204,7 @@ def _refuse_shared(images: Sized) -> None:
 def _learned_by(other: Segmenter, model: Segmenter) -> Change:
     """In the ids of `model`, which gets any class that it lacks."""
     classes, ids = model.checked_classes().matched(
-        _names_in(model, other), dict(enumerate(other.colours))
+        _names_in(model, other), dict(enumerate(other.colours)), dict(enumerate(other.codes))
     )
     model.set_classes(classes)
     return exact(other.head).learned().renumbered(ids)

@@ -12,8 +12,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from segacil_ext.errors import about, warn
@@ -26,14 +24,16 @@ from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.dataset import Sample
 from segacil_ext.labels.folder import Folder
-from segacil_ext.labels.marks import Marks
+from segacil_ext.labels.marks import Marks, kept, looked_up
 from segacil_ext.learning.history import History
 from segacil_ext.learning.ledger import Claim, Ledger
 from segacil_ext.learning.move import Move, move
 from segacil_ext.learning.soft_labels import SoftLabels
 from segacil_ext.learning.visits import Visit
+from segacil_ext.raster import shapes
 from segacil_ext.raster.given import as_raster
-from segacil_ext.raster.windows import whole
+from segacil_ext.raster.plane import Array, Plane
+from segacil_ext.raster.windows import Size, Window, size_of
 from segacil_ext.recent import Recent
 from segacil_ext.scoring.evaluation import Round
 from segacil_ext.scoring.scorer import Scorer
@@ -43,8 +43,6 @@ _FEWEST_IMAGES = 3  # in the model, for whole ones to be held out
 _FOLDS, _FOLDS_OF_A_WIDE_HEAD, _WIDE = 10, 5, 4096  # each costs a solve
 _FOLDS_WITHIN = 4  # each costs a prediction of every image
 _KEPT_FEATURES = 2**29  # bytes
-
-Folds = NDArray[np.uint8]  # each pixel's
 
 
 class HoldOut:
@@ -64,7 +62,7 @@ class HoldOut:
         self._folder, self._ledger = folder, Ledger(history, head, names, self._learned_with)
         self._equals = self._known_images()
         self._known = [sample for equals in self._equals for sample in equals]
-        self._within: dict[Sample, Folds] = {}
+        self._within: dict[Sample, Plane] = {}  # each pixel's fold
         self._by, self._count = (
             "images",
             min(
@@ -126,36 +124,26 @@ class HoldOut:
 
     def _cut_images(self) -> None:
         """Into whole strokes or polygons, which each class deals out in turn, or into strips."""
-        from rasterio.features import rasterize, shapes
-
-        masks, dealt = {sample: sample.stored()[1] for sample in self._known}, Counter[float]()
+        masks, dealt = (
+            {sample: sample.opened()[1].classes for sample in self._known},
+            Counter[int](),
+        )
         is_sparse = all(Marks.of_bytes(mask).is_sparse for mask in masks.values())
         self._by, self._count = "regions" if is_sparse else "blocks", _FOLDS_WITHIN
         for equals in self._equals:
             mask = masks[equals[0]]
-            if is_sparse:
-                regions = []
-                for shape, label in shapes(mask, mask != VOID, connectivity=8):
-                    regions.append((shape, dealt[label] % self._count))
-                    dealt[label] += 1
-                folds = (
-                    rasterize(regions, mask.shape, dtype="uint8")
-                    if regions
-                    else np.zeros_like(mask)
-                )
-            else:
-                axis = int(mask.shape[1] >= mask.shape[0])
-                strips = np.arange(mask.shape[axis]) * self._count // mask.shape[axis]
-                folds = np.broadcast_to(
-                    np.expand_dims(strips.astype(np.uint8), 1 - axis), mask.shape
-                )
-            self._within |= dict.fromkeys(equals, folds)
+            folds = (
+                _regions(mask, dealt)
+                if is_sparse
+                else Plane.made(mask.size, partial(_strips, mask.size))
+            )
+            self._within |= dict.fromkeys(equals, kept(folds))
         names = self._folder.survey().dataset.classes.names
-        if single := [repr(names[int(label)]) for label, count in dealt.items() if count == 1]:
+        if single := [repr(names[label]) for label, count in dealt.items() if count == 1]:
             warn(f"the only region of {', '.join(single)} cannot be found once it is held out")
 
-    def _pixels_of(self, fold: int, sample: Sample) -> Tensor:
-        return torch.from_numpy(self._within[sample] == fold)
+    def _pixels_of(self, fold: int, sample: Sample) -> Plane:
+        return self._within[sample].map(lambda folds: folds == fold)
 
     def _without(self, samples: Sequence[Sample], fold: int) -> Scorer:
         head, ledger = copy(exact(self._head)), self._ledger
@@ -170,10 +158,8 @@ class HoldOut:
                 for place in ledger.counting(ledger.places(raster)):
                     old, marks, picks = ledger.open(raster, place), None, Picks.none(view.numbering)
                     if self._within:
-                        ids = old.marks.read(whole(raster.size))
-                        marks = Marks(
-                            np.where(self._within[sample] == fold, IGNORED, ids), old.marks.covers
-                        )
+                        ids = old.marks.ids.map(_unless, self._pixels_of(fold, sample))
+                        marks = Marks(kept(ids), old.marks.covers)
                         picks = old.picks.only(
                             Picks.of(marks, picks.grid, old.picks.numbers).labels != IGNORED
                         )
@@ -188,17 +174,36 @@ class HoldOut:
         return Scorer(self._recipe, head, images, self._settings)
 
 
+def _regions(mask: Plane, dealt: Counter[int]) -> Plane:
+    regions, folds = [], [0]
+    for region, label in shapes.traced(mask, VOID, connectivity=8):
+        regions.append(region)
+        folds.append(dealt[label] % _FOLDS_WITHIN)
+        dealt[label] += 1
+    return shapes.drawn(regions, mask.size).map(partial(looked_up, np.array(folds, np.uint8)))
+
+
+def _strips(size: Size, window: Window) -> Array:
+    axis = int(size[1] >= size[0])
+    strips = np.arange(size[axis])[window[axis]] * _FOLDS_WITHIN // size[axis]
+    return np.broadcast_to(np.expand_dims(strips.astype(np.uint8), 1 - axis), size_of(window))
+
+
+def _unless(ids: Array, is_held_out: Array) -> Array:
+    return np.where(is_held_out, np.int16(IGNORED), ids)
+
+
 def _remembering(*recipes: Recipe) -> list[Recipe]:
     """An image is encoded to be taken out, and then to be predicted."""
-    kept, plain = Recent[Tensor](_KEPT_FEATURES, lambda features: features.nbytes), recipes[0]
+    recent, plain = Recent[Tensor](_KEPT_FEATURES, lambda features: features.nbytes), recipes[0]
 
     def encode(images: Sequence[Tensor]) -> list[Tensor]:
         keys = [(image.shape, hashlib.sha256(raw_bytes(image)).digest()) for image in images]
-        found = {key: kept.peek(key) for key in keys}
+        found = {key: recent.peek(key) for key in keys}
         missing = {
             key: image for key, image in zip(keys, images, strict=True) if found[key] is None
         }
         made = dict(zip(missing, plain.encode(list(missing.values())), strict=True))
-        return [kept.put(key, made[key] if (own := found[key]) is None else own) for key in keys]
+        return [recent.put(key, made[key] if (own := found[key]) is None else own) for key in keys]
 
     return [replace(recipe, cache=encode) for recipe in recipes]

@@ -70,4 +70,9 @@ def _to_version_4(model: Contents) -> Contents:
     return model.with_parts(history=Contents(tensors, {"steps": steps, "former": {}}))
 
 
-UPGRADES = _to_version_2, _to_version_3, _to_version_4
+def _to_version_5(model: Contents) -> Contents:
+    """It only has further settings."""
+    return model
+
+
+UPGRADES = _to_version_2, _to_version_3, _to_version_4, _to_version_5

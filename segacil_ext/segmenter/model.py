@@ -21,6 +21,7 @@ from segacil_ext.fit import Batches, FolderReport, Method, StepReport
 from segacil_ext.head.analytic import exact
 from segacil_ext.labels.classes import BACKGROUND
 from segacil_ext.labels.folder import Folder, as_folder
+from segacil_ext.labels.habits import Habit
 from segacil_ext.labels.table import ClassTable
 from segacil_ext.learning import notices
 from segacil_ext.learning.examples import (
@@ -103,7 +104,10 @@ class Segmenter(Parts):
         return torch.stack([scores for scores, _ in self.scorer().whole(items, Piece.upsampled)])
 
     def predict(self, image: AnyImage) -> Tensor:
-        """The (H, W) class ids of a path, a PIL image, an array or a (3, H, W) tensor."""
+        """The (H, W) class ids of a path, a PIL image, an array or a (3, H, W) tensor.
+
+        A pixel with no data is 255.
+        """
         items = [(as_raster(image, self.intake), None)]
         ((mask, _),) = self.scorer().whole(items, Piece.best_classes)
         return mask.long()
@@ -124,7 +128,8 @@ class Segmenter(Parts):
             hold_out: an image that the model has learned is scored by a head that has not.
             learned_with: the model's recipe, if its scale or range has been changed since.
         """
-        folder, settings, scorer = as_folder(folder, "val"), self.checked_settings(), self.scorer()
+        settings, scorer = self.checked_settings(), self.scorer()
+        folder = as_folder(folder, "val").as_read_before(self.habits)
         classes, history, held_out = self.checked_classes(), self.history, None
         later = {name for step in history.steps[1:] for name in step.added}
         rounds: Iterable[Round] = [Round(scorer, folder.survey().dataset.samples)]
@@ -154,10 +159,8 @@ class Segmenter(Parts):
             range: the values that are black and white in images of more than 8 bits. By default
                 the first such images decide it.
         """
-        folder, asked = (
-            as_folder(folder, "train"),
-            ImageSettings(tuple(channels or ()) or None, range),
-        )
+        folder = as_folder(folder, "train").as_read_before(self.habits)
+        asked = ImageSettings(tuple(channels or ()) or None, range)
         survey, settings = folder.survey(), self.checked_settings()
         revisits = settings.revisit is not False and self.head.has_sums and not again
         rule = Replacing if replace else Updating if revisits else Rule
@@ -179,6 +182,12 @@ class Segmenter(Parts):
             notices.of_learning(tally, self.class_names, self.head.counts.tolist())
             emptied = before.emptied(self.history, self.class_names)
             syllabus.check_emptied(emptied, replacing=replace)
+            if folder.masks.given:
+                habit = Habit.of(folder.masks, survey.dataset)
+                self.habits = [
+                    *(one for one in self.habits if one.meanings != habit.meanings),
+                    habit,
+                ]
         return FolderReport(
             report.rows, report.classes, report.method, tally.new, tally.changed, tally.unchanged
         )
@@ -249,6 +258,8 @@ class Segmenter(Parts):
             "settings": asdict(self.checked_settings()),
             "class_names": self.class_names,
             "colours": self.colours,
+            "codes": self.codes,
+            "habits": self.habits,
             "preprocessing": asdict(self.preprocessing),
             "intake": asdict(self.intake),
             "encoder_fingerprint": self.checked_fingerprint(),
@@ -269,7 +280,8 @@ class Segmenter(Parts):
         with record.opened(path, template, to_predict=to_predict) as contents:
             encoder, head, history, saved = contents
             model = cls(encoder, head, saved["class_names"], **saved["settings"])
-            model.set_classes(ClassTable.of(saved["class_names"], saved["colours"]))
+            model.set_classes(ClassTable.of(saved["class_names"], saved["colours"], saved["codes"]))
+            model.habits = [Habit(*habit) for habit in saved["habits"]]
             model.preprocessing = Preprocessing(**saved["preprocessing"])
             model.intake, model.history = Intake(**saved["intake"]), history
             model.leave_to_first_step(saved["unset"])

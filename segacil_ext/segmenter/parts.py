@@ -19,6 +19,7 @@ from segacil_ext.head.analytic import AnalyticHead
 from segacil_ext.head.base import Head
 from segacil_ext.labels.classes import Colour
 from segacil_ext.labels.folder import Folder
+from segacil_ext.labels.habits import Habit
 from segacil_ext.labels.table import ClassTable
 from segacil_ext.learning.history import History
 from segacil_ext.raster.intake import Intake
@@ -42,6 +43,8 @@ class Parts(Learner):
 
     class_names: list[str]
     colours: list[Colour]
+    codes: list[int]
+    emphasis: str
 
     def __init__(
         self,
@@ -86,6 +89,7 @@ class Parts(Learner):
             "emphasis": emphasis,
         }
         given = {name: value for name, value in given.items() if value is not None}
+        unset = CHOSEN - given.keys() - ({"min_pixels"} if min_pixels or max_pixels else set())
         if isinstance(encoder, Encoder):
             given = {
                 k: v for k, v in ENCODER_DEFAULTS.get(encoder.name, {}).items() if k in CHOSEN
@@ -98,7 +102,6 @@ class Parts(Learner):
         self.preprocessing = own.within(max_pixels, checked_min_pixels(min_pixels, self.scale))
         self.cache: FeatureCache | None = None
         self.intake = Intake()  # until `learn` has seen the first images
-        unset = CHOSEN - given.keys() - ({"min_pixels"} if min_pixels or max_pixels else set())
         if head is None:
             head = AnalyticHead(self.recipe.row_size(), **HEAD_DEFAULTS[rows.kind_of_row])
         else:
@@ -106,7 +109,7 @@ class Parts(Learner):
         self.recipe.check_head(head.in_features)
         self.head: Head = head
         self.set_classes(ClassTable.of(class_names))
-        self.history = History()
+        self.history, self.habits = History(), list[Habit]()
         self._learned_with: str | None = None  # the encoder's fingerprint
         self.checked_settings()
         self.leave_to_first_step(unset)
@@ -142,7 +145,7 @@ class Parts(Learner):
         """A head that has yet to learn is made again, if extra bands lengthen the rows."""
         is_longer, self.intake = intake.extras != self.intake.extras, intake
         if "emphasis" in (unset := self._unset()) and self.recipe.reads_all_bands:
-            self.emphasis = emphasis_for(intake)
+            self.emphasis = emphasis_for(intake, self.emphasis)
         if is_longer or unset:
             self._fit_head(unset)
 
@@ -151,12 +154,15 @@ class Parts(Learner):
 
     def set_classes(self, classes: ClassTable) -> None:
         """Their ids become their places in the table."""
-        self.class_names, self.colours = classes.names, classes.colours
+        self.class_names, self.colours, self.codes = classes.names, classes.colours, classes.codes
         self._names_in_history = classes.names
 
     def checked_classes(self) -> ClassTable:
         """As callers have left `class_names` and `colours`. The history follows any renaming."""
-        classes, learned = ClassTable.of(self.class_names, self.colours), len(self.head.counts)
+        classes, learned = (
+            ClassTable.of(self.class_names, self.colours, self.codes),
+            len(self.head.counts),
+        )
         if len(classes) < learned:
             named = f"there are {len(classes)} class names"
             raise ValueError(f"the head has {learned} classes, but {named}")

@@ -22,6 +22,7 @@ def describe(path: Path) -> dict[str, Any]:
         settings = saved["settings"]
         settings |= {name: saved["preprocessing"][name] for name in ("max_pixels", "min_pixels")}
         rows = [*counts.tolist(), *[0] * (len(names) - len(counts))]
+        codes = saved["codes"] or range(len(names))
         return {
             "encoder": {
                 "name": encoder["name"],
@@ -32,8 +33,10 @@ def describe(path: Path) -> dict[str, Any]:
             "settings": settings,
             "images": saved["intake"],
             "classes": [
-                {"name": name, "colour": colour, "pixels": count}
-                for name, colour, count in zip(names, saved["colours"], rows, strict=True)
+                {"name": name, "colour": colour, "code": code, "pixels": count}
+                for name, colour, code, count in zip(
+                    names, saved["colours"], codes, rows, strict=True
+                )
             ],
             "steps": [
                 {

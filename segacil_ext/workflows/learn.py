@@ -1,6 +1,6 @@
 """Teaches a model file one folder, as one step."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from segacil_ext.files.header import open_header
 from segacil_ext.fit import FolderReport
 from segacil_ext.head.analytic import AnalyticHead, exact
 from segacil_ext.labels.folder import Folder
+from segacil_ext.labels.habits import Habit
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter, combining, load_encoder
 from segacil_ext.segmenter.building import encoder_for, new_model
@@ -44,7 +45,9 @@ def learn(
     """Creates the model at `path`, or adds a step to it. It is replaced whole or not at all."""
     step_out = settings.step_out
     _check_outputs(path, step_out)
-    folder = Folder(data, settings.split, progress, team, settings.masks)
+    folder = Folder(data, settings.split, progress, team, settings.masks).as_read_before(
+        _habits(path)
+    )
     folder.survey()
     with ExitStack() as locks:
         # In one order, so that two commands cannot wait for each other.
@@ -72,10 +75,27 @@ def learn(
     return model, report
 
 
+def _habits(path: Path) -> list[Habit]:
+    """From the header, so that a folder is checked before any model is loaded."""
+    with (
+        suppress(OSError, ValueError, KeyError),
+        open_header(path) as header,
+    ):  # loading tells of it
+        return [Habit(*habit) for habit in header.settings()["habits"]]
+    return []
+
+
 def _summary(model: Segmenter) -> object:
     """Of all that `learn` can change."""
     steps = len(model.history.steps)
-    return model.checked_settings(), model.head.arguments(), model.class_names, model.intake, steps
+    return (
+        model.checked_settings(),
+        model.head.arguments(),
+        model.class_names,
+        model.intake,
+        model.habits,
+        steps,
+    )
 
 
 def _waiting(step_out: Path) -> Path:
@@ -118,7 +138,9 @@ def first_model(settings: LearnSettings, device: torch.device, team: Team) -> Se
     of_head = HeadSettings(**{**HEAD_DEFAULTS[own.kind_of_row], **settings.head})
     bounds = settings.max_pixels, settings.min_pixels
     model = new_model(encoder, own, of_head, AnalyticHead.kind, [], *bounds)
-    model.leave_to_first_step(CHOSEN - {*given, *settings.head, *["min_pixels"] * any(bounds)})
+    model.leave_to_first_step(
+        CHOSEN - {*settings.of_rows(), *settings.head, *["min_pixels"] * any(bounds)}
+    )
     return model
 
 

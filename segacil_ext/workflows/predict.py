@@ -12,9 +12,12 @@ from segacil_ext.outputs.folder import OutputFolder
 from segacil_ext.outputs.jobs import Job, make_jobs
 from segacil_ext.outputs.masks import Masks
 from segacil_ext.outputs.overlays import Overlays
+from segacil_ext.outputs.polygons import Polygons
 from segacil_ext.outputs.predictions import Predictions
 from segacil_ext.outputs.writer import Legend, Result, Writer
 from segacil_ext.progress import Progress, ahead
+from segacil_ext.raster.given import as_raster
+from segacil_ext.raster.grid import Scale
 from segacil_ext.raster.images import read_picture
 from segacil_ext.raster.raster import Raster
 from segacil_ext.segmenter import Segmenter
@@ -24,24 +27,28 @@ Slice = tuple[Job, int | None]
 
 @contextmanager
 def planned(
-    images: Iterable[tuple[Path, Path]], out: Path, *, overlays: bool, confidence: bool
+    images: Iterable[tuple[Path, Path]],
+    out: Path,
+    *,
+    overlays: bool,
+    confidence: bool,
+    polygons: bool = False,
 ) -> Iterator[Predictions]:
     """Takes each image with its name. It refuses before a model is needed."""
     kinds: list[type[Writer]] = [Masks, Areas, *[Overlays] * overlays, *[Confidence] * confidence]
+    kinds += [Polygons] * polygons
     jobs = make_jobs(images, out)
     with OutputFolder(out) as folder:
         yield Predictions(folder, jobs, kinds)
 
 
-def predict(
-    model: Segmenter, output: Predictions, pixel_size: float | None, progress: Progress
-) -> None:
+def predict(model: Segmenter, output: Predictions, scale: Scale | None, progress: Progress) -> None:
     """Goes on past images that cannot be read."""
     scorer, slices = model.scorer(), [(job, index) for job in output.jobs for index in job.slices]
 
     def read(part: Slice) -> Raster | Exception:
         try:
-            return Raster(model.intake(read_picture(part[0].image, part[1])))
+            return as_raster(read_picture(part[0].image, part[1]), model.intake)
         except (OSError, ValueError) as error:
             return error
 
@@ -74,7 +81,7 @@ def predict(
             writer.close()
         return made[0]
 
-    legend = Legend(model.class_names, model.colours, pixel_size)
+    legend = Legend(model.class_names, model.colours, model.codes, scale)
     with output.writing(legend, _identity(model)):
         for job in ahead(close, written()):
             output.closed(job)

@@ -6,15 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import segacil_ext as sx
 from segacil_ext.outputs import fonts
 from tests import folders
-from tests.support import shared
-
-CASES = """all_void_mask camvid_colours channels_as_pages comment_in_list dim_16_bit float_image
-four_bands_16_bit grey_label_map ignore_index_zero instance_mask inverting_lut_mask
-label_studio_coco labelme_list mask_suffix numbers_in_names road_is_zero roboflow_masks scribbles
-soft_brush_mask twelve_bit white_background_palette yolo_polygons z_stack"""
 
 
 def test_json_gives_the_pixels_and_the_problems(segacil, street):
@@ -52,21 +45,3 @@ def test_letters_that_no_font_has_are_given_by_number(monkeypatch):
     assert fonts.legible("дом\nété")[0] == "дом été"
     with pytest.warns(UserWarning, match="no font here"):
         assert fonts.legible("a 猫")[0] == "a <732B>"
-
-
-@pytest.mark.parametrize("name", CASES.split())
-def test_a_folder_as_another_tool_exports_it(segacil, name, tmp_path):
-    case = shared(f"cases/{name}")
-    expected = json.loads((case / "expected.json").read_text())
-    found = json.loads(segacil("check", case / "data", "--json").stdout)
-    if found["problems"]:
-        assert expected["may_refuse"]
-        assert "(see --" in found["problems"][0]
-        return
-    for split in found["splits"].values():
-        assert split == {"pixels": expected["pixels"], "void": expected["void"]}
-    assert not segacil(
-        "learn", tmp_path / "model", "--data", case / "data", "--encoder", "none", "--width", 64
-    ).returncode
-    images = {sample.image for sample in sx.open_folder(case / "data").survey().readings}
-    assert not segacil("predict", tmp_path / "model", *images, "--out", tmp_path / "out").returncode

@@ -135,45 +135,27 @@ def test_a_stack_is_its_slices_and_is_predicted_as_a_stack(
     assert "6 images" in segacil("forget", model, data / "images").stdout
 
 
-def test_a_geotiffs_prediction_keeps_its_place(learn, segacil, tmp_path):
-    place = {
-        33550: (2.0, 2.0, 0.0),
-        33922: (0, 0, 0, 5e5, 4e6, 0),
-        34735: (1, 1, 0, 1, 3072, 0, 1, 32633),
-    }
-    tags = [
-        (code, "H" if code == 34735 else "d", len(value), value) for code, value in place.items()
-    ]
-    learn(
-        model := tmp_path / "model",
-        data := write(tmp_path / "a", lambda x: x, extratags=tags),
-        *FILTERS,
-    )
-    segacil("predict", model, data / "images/0.tif", "--out", tmp_path / "out")
-    with tifffile.TiffFile(tmp_path / "out/0.tif") as file:
-        assert {code: file.pages[0].tags[code].value for code in place} == place
-        assert np.array_equal(file.asarray(), Image.open(tmp_path / "out/0.png"))
-
-
 def test_pages_that_lie_apart_are_read_from_their_own_places(tmp_path):
     values = np.arange(96, dtype=np.uint8).reshape(2, 6, 8)
     first, second = map(Image.fromarray, values)
     described = "ImageJ=1.53t\nimages=2\nchannels=2\n"
     first.save(tmp_path / "a.tif", save_all=True, append_images=[second], description=described)
-    assert np.array_equal(read_picture(tmp_path / "a.tif").values, np.moveaxis(values, 0, -1))
+    assert np.array_equal(
+        read_picture(tmp_path / "a.tif").values.whole(), np.moveaxis(values, 0, -1)
+    )
 
 
 def test_a_colour_png_keeps_its_16_bits(tmp_path):
     values = np.arange(36, dtype=np.uint16).reshape(3, 4, 3)
     (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(values))
-    assert np.array_equal(read_picture(tmp_path / "a.png").values, values)
+    assert np.array_equal(read_picture(tmp_path / "a.png").values.whole(), values)
 
 
 @pytest.mark.parametrize(
     ("shape", "axes", "message"),
     [
         ((17, 8, 8), "CYX", "limit of 16"),
-        ((9000, 9000), "YX", "80,000,000"),
+        ((2, 9000, 9000), "ZYX", "80,000,000"),
         ((50_001, 2, 2), "ZYX", "50,000"),
     ],
 )

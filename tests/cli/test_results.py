@@ -19,7 +19,7 @@ NAMES = ["background", "car", "tree"]
 
 
 def table(path):
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -36,7 +36,7 @@ def predict(segacil, model, tmp_path):
 def test_the_areas_are_those_of_the_masks(predict, street, tmp_path):
     predict(street / "images", "--pixel-size", 0.25)
     rows = table(tmp_path / "out/areas.csv")
-    assert list(rows[0]) == ["image", "class", "pixels", "fraction", "area"]
+    assert list(rows[0]) == ["image", "class", "pixels", "fraction", "area", "unit"]
     assert [(r["image"], r["class"]) for r in rows] == [
         (f"{n}.png", c) for n in range(4) for c in NAMES
     ]

@@ -40,6 +40,21 @@ def test_names_differ_by_more_than_case_spacing_or_punctuation():
         ("classes.txt", b'Class name,\r\n"background",\r\n"car",\r\n"tree",\r\n,\r\n'),
         ("classes.txt", b"id\tname\n0\tbackground\n2\ttree\n1\tcar"),
         ("classes.txt", b"1: car\n2: tree"),
+        ("classes.txt", b"1. car\n2. tree"),
+        ("classes.txt", b"0) background\n1) car\n2) tree"),
+        ("classes.txt", b"0 - background\n1 - car\n2 - tree"),
+        ("classes.txt", b"background: 0\ntree: 2\ncar: 1"),
+        ("classes.txt", b"background\ntree = 2\ncar = 1"),
+        ("classes.txt", b"tree\t2\ncar\t1"),
+        ("classes.txt", b"name,id\nbackground,0\ntree,2\ncar,1"),
+        ("classes.txt", b"background 0\ntree 2\ncar 1"),
+        ("classes.txt", b"background (0)\ntree (2)\ncar (1)"),
+        ("classes.txt", b'{\n "background": 0,\n "tree": 2,\n "car": 1\n}'),
+        ("classes.txt", b"Street scenes:\n- background\n- car\n- tree"),
+        ("classes.txt", b"Street\n======\nbackground\ncar\ntree"),
+        ("classes.txt", b"My street classes\n\nbackground\ncar\ntree"),
+        ("classes.txt", b"Street scenes\n0 background\n1 car\n2 tree"),
+        ("classes.txt", b"background, car, tree"),
         ("_classes.csv", b"Pixel Value, Class\n0, background\n1, car\n2, tree"),
         ("_classes.csv", b'"Pixel Value";" Class"\r\n0;" background"\r\n1;" car"\r\n2;" tree"'),
         ("_classes.csv", b"sep=;\nClass;Note;Pixel Value\ntree;;2.0\ncar;red;1.0\nbackground;;0"),
@@ -92,6 +107,11 @@ def test_a_later_folders_id_0_goes_by_its_name(root, tmp_path):
         ("classes.txt", b"background\ncar\nCar!", "'car' and 'Car!', which name one class"),
         ("classes.txt", b"0 background\ncar\n2 tree", "'car' has no id"),
         ("classes.txt", b"0 background\n1 car\n1 tree", "one id to two lines"),
+        ("classes.txt", b"1. background\n2. car\n3. tree", "numbers its lines from 1"),
+        ("classes.txt", b"1) road\n2) car\n3) tree", "numbers its lines from 1"),
+        ("classes.txt", b"background: 1\ncar: 2\ntree: 3", "numbers its lines from 1"),
+        ("classes.txt", b"Ulm 2024\nbackground\ncar\ntree", "If that line is a title"),
+        ("classes.txt", b"background\ncar: 1\ntree", "has no id"),
         ("classes.txt", b"car", "background on its first line"),
         ("classes.txt", b"background\ncaf\xe9\ntree", "save it as UTF-8"),
         ("classes.txt", "\n".join(f"c{n}" for n in range(256)).encode(), "limit of 255 classes"),
@@ -110,3 +130,18 @@ def test_a_list_that_cannot_be_trusted_is_refused(root, name, content, message):
     with pytest.raises(ValueError, match=message) as error:
         inspected(root)
     assert name in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["zone 1", "zone 2"],
+        ["1 mm", "2 mm"],
+        ["mix 1:2", "mix 1:3"],
+        ["2.5 mm", "4.5 mm"],
+        ["grade (1)", "tree"],
+    ],
+)
+def test_a_number_may_be_part_of_a_name(root, names):
+    (root / "classes.txt").write_text("\n".join(["background", *names]))
+    assert inspected(root)[0].dataset.classes.names[1:] == names

@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 import segacil_ext as sx
 from segacil_ext.labels import mask_file
 from segacil_ext.labels.layouts import labelme
-from segacil_ext.labels.packed import Packed
+from segacil_ext.raster.packed import Packed
 from tests import folders
 from tests.support import Patches, same, sums
 
@@ -30,7 +30,7 @@ def counted(monkeypatch, module, name):
 @given(arrays(st.sampled_from(["u1", "u2", "i4"]), array_shapes(min_dims=2, max_dims=2)))
 def test_runs_give_back_any_mask(mask):
     for own in (mask, mask.repeat(300, 0).repeat(300, 1)):  # past the longest run
-        assert np.array_equal(Packed(own, ()).values(), own)
+        assert np.array_equal(Packed.of(own).plane().whole(), own)
 
 
 @pytest.mark.parametrize("threshold", [None, 1])
@@ -39,7 +39,7 @@ def test_checking_learning_and_scoring_decode_each_mask_once(tmp_path, monkeypat
     folder, model = sx.open_folder(root, threshold=threshold), new_model()
     model.learn(folder)
     model.evaluate(folder)
-    assert sorted(decoded) == sorted((root / "masks").iterdir())
+    assert sorted(file.path for file in decoded) == sorted((root / "masks").iterdir())
 
 
 def test_shapes_are_drawn_once(tmp_path, monkeypatch):

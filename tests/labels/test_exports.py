@@ -156,6 +156,17 @@ def test_a_crowd_is_void_and_a_lone_training_file_is_no_val(root):
         inspected(root, "val")
 
 
+def test_cvats_brush_masks_are_no_crowds(root):
+    clean, document = digest(root), coco(root)
+    for annotation in document["annotations"]:
+        annotation |= {
+            "iscrowd": annotation["category_id"] == 90,
+            "attributes": {"occluded": False},
+        }
+    (root / "instances.json").write_text(json.dumps(document))
+    assert digest(root) == clean
+
+
 def test_labelmes_list_needs_no_background(root):
     shutil.rmtree(root / "masks")
     (root / "classes.txt").write_text("cat\ndog")

@@ -228,10 +228,16 @@ def test_strokes_whose_0_is_unlabelled(root, first, settings):
     assert not inspected(root, **settings)[1].warnings
 
 
-def test_a_listed_class_that_is_made_unlabelled_is_warned_of(root):
+def test_a_background_that_is_made_unlabelled_leaves_the_others_their_values(root):
     survey, findings = inspected(root, unlabelled=0)
-    assert survey.dataset.classes.names == ["car", "tree"]
-    assert "gives 0 to 'background', which is therefore left out" in findings.warnings[0]
+    assert (survey.dataset.classes.names, survey.pixels(0)) == (["background", "car", "tree"], 0)
+    assert not findings.warnings
+
+
+def test_a_listed_class_that_is_made_unlabelled_is_warned_of(root):
+    survey, findings = inspected(root, unlabelled=1)
+    assert survey.dataset.classes.names == ["background", "tree"]
+    assert "gives 1 to 'car', which is therefore left out" in findings.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -269,5 +275,5 @@ def test_a_mask_may_be_empty_or_all_void(single, value):
 
 def test_a_mask_of_another_size_is_never_decoded(root, monkeypatch):
     rewrite(root / "masks", lambda _: Image.new("RGB", (900, 700)))
-    monkeypatch.delattr(mask_file, "read_codes")
+    monkeypatch.delattr(mask_file, "read_values")
     assert "has size 900 × 700, but" in inspected(root)[1].problems[0]

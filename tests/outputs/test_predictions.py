@@ -22,7 +22,7 @@ from segacil_ext.outputs.writer import Legend, Result
 from segacil_ext.workflows.predict import planned
 from tests.support import ROOT
 
-LEGEND = Legend(["background", "car"], [(0, 0, 0), (128, 0, 0)])
+LEGEND = Legend(["background", "car"], [(0, 0, 0), (128, 0, 0)], [0, 1])
 SIZE = 6, 8
 WHOLE = [(slice(0, 6), slice(0, 8))]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from segacil_ext.labels.mask_file import read_codes
+from segacil_ext.labels.mask_file import MaskFile, read_values
 from segacil_ext.raster import images, picture
 from tests.folders import digest, inspected, rewrite, scene, write
 
@@ -62,7 +62,7 @@ def test_a_turned_jpeg_comes_upright_in_its_colours(tmp_path, name, mode):
     turned = Image.fromarray(np.rot90(image)).convert(mode)
     turned.save(tmp_path / name, quality=100, subsampling=0, exif=orientation(6))
     assert images.is_picture(tmp_path / name)
-    read = images.read_picture(tmp_path / name).values
+    read = images.read_picture(tmp_path / name).values.whole()
     assert np.abs(read.astype(int) - image).max() < 6
 
 
@@ -118,5 +118,5 @@ def test_images_and_tiff_masks_are_turned_as_a_viewer_turns_them(tmp_path, turn)
     for name in ("a.png", "a.tif"):
         Image.fromarray(values).save(tmp_path / name, exif=orientation(turn))
     shown = np.array(ImageOps.exif_transpose(Image.open(tmp_path / "a.png")))
-    assert np.array_equal(images.read_picture(tmp_path / "a.png").values[..., 0], shown)
-    assert np.array_equal(read_codes(tmp_path / "a.tif")[0], shown)
+    assert np.array_equal(images.read_picture(tmp_path / "a.png").values.whole()[..., 0], shown)
+    assert np.array_equal(read_values(MaskFile(tmp_path / "a.tif")).codes.plane().whole(), shown)

@@ -7,6 +7,7 @@ import tifffile
 import segacil_ext as sx
 from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.picture import Picture
+from segacil_ext.raster.plane import Plane
 from segacil_ext.segmenter import combining
 from tests import folders
 from tests.support import same, sums
@@ -39,9 +40,9 @@ def learned(*steps):
 def test_values_outside_the_range_stay_apart_and_in_order():
     values = np.array([[0, 500, 1000, 1500, 2000, 2500, 4000, 10_000, 20_000, 65535]], np.uint16)
     with pytest.warns(UserWarning, match="far from"):
-        levels = Intake(3, ranges=[(1000, 2000)] * 3).pixels(Picture(values[..., None], ""))[
-            0, :, 0
-        ]
+        levels = Intake(3, ranges=[(1000, 2000)] * 3).pixels(
+            Picture(Plane.of(values[..., None]), "")
+        )[0, :, 0]
     assert (np.diff(levels.astype(int)) > 0).all()
     assert levels[2:5].tolist() == [12, 102, 191]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from segacil_ext.labels.class_lists import find_class_list
 from segacil_ext.labels.classes import name_key
 from segacil_ext.labels.findings import Findings
-from segacil_ext.labels.layouts.pairing import Pairs
-from segacil_ext.labels.layouts.plain import read_pairs
+from segacil_ext.labels.layouts.pairing import Pairs, pair
+from segacil_ext.labels.layouts.plain import folders_of
 from segacil_ext.labels.listing import Listing, numbered
 from segacil_ext.labels.text import read_lines
 
@@ -22,7 +22,8 @@ def recognises(path: Path) -> bool:
 def read(path: Path, split: str, findings: Findings) -> Pairs:
     root = _root(path)
     classes = find_class_list(root, findings) or _object_info(root / "objectInfo150.txt")
-    return read_pairs(root, "annotations", classes, split, findings)
+    images, masks, own_split = folders_of(root, "annotations", split)
+    return Pairs(classes, pair(images, [masks], findings), f"with masks in {masks}", own_split)
 
 
 def _root(path: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,13 @@ import numpy as np
 
 from segacil_ext.extras import require
 from segacil_ext.labels.classes import VOID
-from segacil_ext.labels.dataset import Dataset, Labels, Sample
+from segacil_ext.labels.dataset import Dataset, Drawn, DrawnOnce, Sample
+from segacil_ext.labels.documents import if_it_fits, json_files, points, understanding
 from segacil_ext.labels.findings import Findings
-from segacil_ext.labels.layouts.documents import if_it_fits, json_files, points, understanding
 from segacil_ext.labels.layouts.splits import no_such_split, split_names
 from segacil_ext.labels.listing import Listing
 from segacil_ext.labels.text import read_json
+from segacil_ext.raster.images import read_header
 
 
 def recognises(path: Path) -> bool:
@@ -32,32 +34,58 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
         images = {entry["id"]: entry for entry in document["images"]}
         if len(ids) < len(document["categories"]) or len(images) < len(document["images"]):
             raise ValueError("two categories or two images share an id; renumber them")
-        shapes = defaultdict(list)
+        shapes, has_crowds = defaultdict(list), not _is_cvats(source, document["annotations"])
         for annotation in document["annotations"]:
             for key, known in (("image_id", images), ("category_id", ids)):
                 if annotation[key] not in known:
                     raise ValueError(f"{key} {annotation[key]!r} is used but not listed; list it")
-            label = VOID if _is_crowd(annotation) else ids[annotation["category_id"]]
+            label = VOID if has_crowds and _is_crowd(annotation) else ids[annotation["category_id"]]
             shapes[annotation["image_id"]].append((label, annotation))
-        if crowds := sum(map(_is_crowd, document["annotations"])):
+        if crowds := has_crowds * sum(map(_is_crowd, document["annotations"])):
             findings.warnings.append(
                 f"{source}: {crowds} annotations have iscrowd set, so their pixels are void; if "
-                "they are single objects, as in CVAT's export of brush masks, set it to 0"
+                "they are single objects, set it to 0"
             )
     located: dict[Path, str] = {}
+    found, is_upright = [], False
     for key, entry in images.items():
         with findings.collecting(), understanding(source):
             image = _locate(entry["file_name"], source, path)
             if (other := located.setdefault(image, entry["file_name"])) != entry["file_name"]:
                 raise ValueError(f"{other} and {entry['file_name']} would both be {image}")
-            draw, size = partial(_draw, shapes[key]), (entry.get("height"), entry.get("width"))
-            labels = partial(if_it_fits, draw, size, f"{source} ({entry['file_name']})")
-            samples.append(Sample(image, source, labels))
+            size = entry.get("height"), entry.get("width")
+            is_upright = is_upright or _fits_only_upright(shapes[key], size, image)
+            found.append(
+                (image, partial(_draw, shapes[key]), size, f"{source} ({entry['file_name']})")
+            )
+    for image, draw, size, what in found:
+        labels = partial(if_it_fits, draw, size, what, may_be_turned=is_upright)
+        samples.append(Sample(image, source, DrawnOnce(labels, source)))
     return Dataset(classes, samples, f"{len(samples)} images in {source}", own_split)
 
 
 def _is_crowd(annotation: Any) -> bool:
     return annotation.get("iscrowd") in (1, "1")
+
+
+def _is_cvats(source: Path, annotations: list[Any]) -> bool:
+    """It calls every brush mask a crowd."""
+    is_said = source.stem == "instances_default" or any(
+        "occluded" in (one.get("attributes") or ()) for one in annotations
+    )
+    return is_said or all(map(_is_crowd, annotations))
+
+
+def _fits_only_upright(shapes: list[tuple[int, Any]], stated: tuple[Any, Any], image: Path) -> bool:
+    """Label Studio may state a turned photograph's stored size. Its shapes can show that."""
+    with suppress(OSError, ValueError, TypeError, KeyError):  # told when they are drawn
+        (height, width), reach = map(float, stated), np.zeros(2)
+        for own in (annotation["segmentation"] for _, annotation in shapes):
+            corners = [own["size"][::-1]] if isinstance(own, dict) else own
+            reach = np.max([reach, *(np.reshape(one, (-1, 2)).max(0) for one in corners)], 0)
+        fits = [(reach <= np.add(sides, 2)).all() for sides in ((width, height), (height, width))]
+        return fits == [False, True] and read_header(image).turn > 4
+    return False
 
 
 def _documents(path: Path) -> list[Path]:
@@ -94,11 +122,14 @@ def _locate(name: str, source: Path, given: Path) -> Path:
     raise ValueError(f"its image {name} is missing; put it beside the file, or in images/")
 
 
-def _draw(shapes: list[tuple[int, Any]], height: int, width: int) -> Labels:
-    labels = np.zeros((height, width), np.uint8)
-    for label, annotation in sorted(shapes, key=lambda shape: not _is_crowd(shape[1])):
-        labels[_region(annotation.get("segmentation"), height, width)] = label
-    return labels
+def _draw(shapes: list[tuple[int, Any]], height: int, width: int) -> Drawn:
+    numbers, shapes = (
+        np.zeros((height, width), np.int32),
+        sorted(shapes, key=lambda s: s[0] != VOID),
+    )
+    for number, (_, annotation) in enumerate(shapes, 1):
+        numbers[_region(annotation.get("segmentation"), height, width)] = number
+    return Drawn.of_shapes(numbers, [label for label, _ in shapes])
 
 
 def _region(segmentation: Any, height: int, width: int) -> Any:

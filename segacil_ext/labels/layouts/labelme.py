@@ -12,11 +12,12 @@ from PIL import Image, ImageDraw
 
 from segacil_ext.files.atomic import real_path
 from segacil_ext.labels.class_lists import find_class_list
-from segacil_ext.labels.dataset import Dataset, Draw, Labels, Sample
+from segacil_ext.labels.dataset import Dataset, Draw, Drawn, DrawnOnce, Sample
+from segacil_ext.labels.documents import if_it_fits, json_files, points, understanding
 from segacil_ext.labels.findings import Findings
-from segacil_ext.labels.layouts.documents import if_it_fits, json_files, points, understanding
 from segacil_ext.labels.listing import Listing
 from segacil_ext.labels.text import read_json
+from segacil_ext.raster.formats import SUFFIXES
 from segacil_ext.raster.images import is_image, open_picture, visible_files
 
 # What labelme's own exporter gives to shapes that have no area.
@@ -43,7 +44,7 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
                     findings.warnings.append(f"{source}: {new[0]!r} is not in {listed.source}")
                 size = document.get("imageHeight"), document.get("imageWidth")
                 labels = partial(if_it_fits, partial(_draw, source, shapes), size, source)
-                samples.append(_sample(source, document, labels))
+                samples.append(_sample(source, document, DrawnOnce(labels, source), findings))
     if path.is_dir() and not findings.problems:
         used = {(real_path(s.image.parent), s.image.stem) for s in samples}
         pictures = filter(is_image, visible_files(path))
@@ -52,7 +53,7 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
     return Dataset(classes, samples, f"{len(samples)} images with labelme JSON in {path}")
 
 
-def _sample(source: Path, document: Any, labels: Draw) -> Sample:
+def _sample(source: Path, document: Any, labels: Draw, findings: Findings) -> Sample:
     if document.get("imageData"):  # what the shapes were drawn on, whatever lies beside it
         return Sample(source, source, labels, partial(_embedded, source))
     named = PureWindowsPath(document["imagePath"])  # which takes either kind of slash
@@ -62,8 +63,23 @@ def _sample(source: Path, document: Any, labels: Draw) -> Sample:
         source.with_suffix(named.suffix),
     ):
         if path.is_file():
-            return Sample(path, source, labels)
+            return Sample(_own_image(source, path, findings), source, labels)
     raise ValueError(f"its image {named.name} is missing; put it beside the file")
+
+
+def _own_image(source: Path, named: Path, findings: Findings) -> Path:
+    """Renaming a pair of files leaves the old name within, which another image may have taken."""
+    namesakes = (source.with_suffix(suffix) for suffix in (named.suffix, *sorted(SUFFIXES)))
+    if named.stem == source.stem or not (own := next(filter(Path.is_file, namesakes), None)):
+        return named
+    if not source.with_stem(named.stem).is_file():
+        raise ValueError(
+            f"its imagePath is {named.name}, but it lies beside {own.name}; correct one"
+        )
+    findings.warnings.append(
+        f"{source} has {named.name} as its imagePath, and is laid on {own.name}"
+    )
+    return own
 
 
 def _embedded(source: Path) -> bytes:
@@ -71,11 +87,14 @@ def _embedded(source: Path) -> bytes:
         return base64.b64decode(read_json(source)["imageData"])
 
 
-def _draw(source: Path, shapes: list[tuple[int, Any]], height: int, width: int) -> Labels:
-    canvas = Image.new("L", (width, height))
-    for label, shape in shapes:
-        _draw_shape(canvas, shape, points(shape["points"], height, width), label, source)
-    return np.array(canvas)
+def _draw(source: Path, shapes: list[tuple[int, Any]], height: int, width: int) -> Drawn:
+    """Shapes of one class and one group are one object."""
+    canvas, numbers = Image.new("I", (width, height)), dict[tuple[int, object], int]()
+    for place, (label, shape) in enumerate(shapes):
+        group = place if shape.get("group_id") is None else str(shape["group_id"])
+        number = numbers.setdefault((label, group), len(numbers) + 1)
+        _draw_shape(canvas, shape, points(shape["points"], height, width), number, source)
+    return Drawn.of_shapes(np.array(canvas), [label for label, _ in numbers])
 
 
 def _draw_shape(

@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 from segacil_ext.labels.findings import Findings, UnlabelledError
 from segacil_ext.labels.listing import Listing
-from segacil_ext.raster.images import SUFFIXES, is_image, is_picture, visible_files
+from segacil_ext.labels.outlines import is_outlines, read_shapes
+from segacil_ext.raster.formats import SUFFIXES, is_picture
+from segacil_ext.raster.images import is_image, visible_files
 
 # What tools add to an image's stem, to name its mask.
 _MASK_ENDING = re.compile(
-    r"[-_. ](masks?|seg|segmentation|simple segmentation|labels?|gt|l|annotation)$", re.IGNORECASE
+    r"[-_. ]((cp_)?masks?|rois|roiset|seg|(simple )?segmentation|labels?|gt|l|annotation)$",
+    re.IGNORECASE,
 )
 _LISTED_FILE = re.compile(rf"(.+?)({'|'.join(map(re.escape, sorted(SUFFIXES)))})(?:[\s,;]|$)", re.I)
 
@@ -27,6 +30,11 @@ class Pairs(NamedTuple):
     files: Iterable[tuple[Path, Path]]  # each image, and its mask
     where: str  # for messages, after "12 images"
     split: str | None
+    numbers_objects: bool = False  # as its layout says, where the masks cannot
+
+
+def is_label(path: Path) -> bool:
+    return is_picture(path) or is_outlines(path)
 
 
 def index(folder: Path, wanted: Callable[[Path], bool] = is_picture) -> Index:
@@ -53,7 +61,9 @@ def pair(
     """Each image, or each of a list's `lines`, with its mask in the first folder that has it."""
     pictures, labels = index(images, is_image), Index()
     for folder in reversed(masks):
-        labels |= _by_image(index(folder), pictures)
+        labels |= _by_image(index(folder, is_label), pictures)
+    if len(labels) == 1 and not labels.keys() & pictures.keys() and _is_of_a_gis(*labels.values()):
+        labels = dict.fromkeys(pictures, *labels.values())  # one layer, over all the scenes
     stems = pictures if lines is None else dict.fromkeys(listed_stem(n, pictures) for n in lines)
     if lines is None:
         findings.warnings += [
@@ -86,6 +96,10 @@ def _by_image(labels: Index, pictures: Index) -> Index:
         plain = stem if stem in pictures else listed_stem(_MASK_ENDING.sub("", stem), pictures)
         found[plain if plain in pictures and plain not in labels else stem] += paths
     return dict(found)
+
+
+def _is_of_a_gis(paths: Sequence[Path]) -> bool:
+    return is_outlines(paths[0]) and not any(one.crs == "" for one in read_shapes(paths[0]))
 
 
 def _key(stem: str) -> str:

@@ -1,36 +1,71 @@
-"""YOLO's polygons: data.yaml, and a text file for each image. A later line covers an earlier."""
+"""YOLO's polygons: a text file for each image, with data.yaml or, from Label Studio, classes.txt.
 
-import threading
-from collections.abc import Iterator, Sequence
+Where two overlap the smaller is on top, as Ultralytics draws them.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 
-from segacil_ext.labels.dataset import Dataset, Labels, Sample
+from segacil_ext.labels.dataset import Dataset, Drawn, DrawnOnce, Sample
+from segacil_ext.labels.documents import understanding
 from segacil_ext.labels.findings import Findings
-from segacil_ext.labels.layouts.documents import understanding
-from segacil_ext.labels.layouts.splits import no_such_split, split_names
-from segacil_ext.labels.listing import Line, from_lines
+from segacil_ext.labels.layouts.splits import choose_split, no_such_split, split_names, subfolder
+from segacil_ext.labels.listing import Line, Listing, from_lines
 from segacil_ext.labels.text import read_lines, read_text
-from segacil_ext.raster.images import find_images
+from segacil_ext.raster import shapes
+from segacil_ext.raster.images import is_image, visible_files
 
 _NAMES = "data.yaml", "dataset.yaml", "data.yml", "dataset.yml"
+_LIST = "classes.txt"
 _BEYOND = 0.1  # of the image, by which a point may leave it
 _NUDGE = 1e-9  # of a pixel: a centre on a top or a left edge is inside, and on the others it is not
-_filling = threading.Lock()  # rasterio changes the filters of warnings, which threads share
 
 
 def recognises(path: Path) -> bool:
     source = _source(path)
-    return source is not None and "names" in read_text(source)
+    return "names" in read_text(source) if source else _is_label_studios(path)
 
 
 def read(path: Path, split: str, findings: Findings) -> Dataset:
+    own_split: str | None = split
+    if source := _source(path):
+        classes, images = _by_yaml(source, split)
+    else:
+        folder, own_split = choose_split(subfolder(path, "images") or path, split)
+        names = enumerate(read_lines(source := path / _LIST))
+        classes, images = _listing(names, source), list(filter(is_image, visible_files(folder)))
+    texts = list(map(_label_file, images))
+    if bare := [text for text in texts if not text.is_file()]:
+        found = findings.problems if len(bare) == len(images) else findings.warnings
+        found.append(
+            f"{len(bare)} images have no label file, and so no object; one lacks {bare[0]}"
+        )
+    draws = (DrawnOnce(partial(_draw, classes.ids, text), text) for text in texts)
+    samples = list(map(Sample, images, texts, draws))
+    where = f"{len(samples)} images with polygons, by {source}"
+    return Dataset(
+        replace(classes, ids={}), samples, where, own_split
+    )  # its ids are no map's codes
+
+
+def _is_label_studios(path: Path) -> bool:
+    labels, has_list = subfolder(path, "labels"), (path / _LIST).is_file()
+    return bool(has_list and labels and subfolder(path, "images") and any(labels.rglob("*.txt")))
+
+
+def _listing(names: Iterable[tuple[int, str]], source: Path) -> Listing:
+    lines = [Line(value, name.strip()) for value, name in sorted(names)]
+    return from_lines([Line(-1, "background"), *lines], str(source))
+
+
+def _by_yaml(source: Path, split: str) -> tuple[Listing, list[Path]]:
     import yaml
 
-    source = _source(path) or path
     try:  # every value as text, or the classes "no" and "1.10" would be False and 1.1
         document = yaml.load(read_text(source), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
@@ -38,22 +73,11 @@ def read(path: Path, split: str, findings: Findings) -> Dataset:
     with understanding(source):
         names = document["names"]
         pairs = enumerate(names) if isinstance(names, list) else names.items()
-        listed = {int(value): name for value, name in pairs}
-        lines = [Line(value, name.strip()) for value, name in sorted(listed.items())]
+        classes = _listing({int(value): name for value, name in pairs}.items(), source)
         given = {key.casefold(): value for key, value in document.items() if value}
-    classes = from_lines([Line(-1, "background"), *lines], str(source))
     if not (places := next((given[n] for n in split_names(split) if n in given), None)):
         raise no_such_split(source, split)
-    images = list(dict.fromkeys(_images(source, given.get("path", ""), places)))
-    texts = list(map(_label_file, images))
-    if bare := [text for text in texts if not text.is_file()]:
-        found = findings.problems if len(bare) == len(images) else findings.warnings
-        found.append(
-            f"{len(bare)} images have no label file, and so no object; one lacks {bare[0]}"
-        )
-    draw = partial(_draw, classes.ids)
-    samples = [Sample(i, text, partial(draw, text)) for i, text in zip(images, texts, strict=True)]
-    return Dataset(classes, samples, f"{len(samples)} images with polygons, by {source}", split)
+    return classes, list(dict.fromkeys(_images(source, given.get("path", ""), places)))
 
 
 def _source(path: Path) -> Path | None:
@@ -73,7 +97,7 @@ def _images(source: Path, root: Any, places: Any) -> Iterator[Path]:
             with understanding(place):
                 yield from [_locate(line, [place.parent, *roots]) for line in read_lines(place)]
         else:
-            yield from find_images(place)
+            yield from filter(is_image, visible_files(place)) if place.is_dir() else [place]
 
 
 def _locate(name: str, roots: Sequence[Path]) -> Path:
@@ -97,25 +121,23 @@ def _label_file(image: Path) -> Path:
     return image.with_suffix(".txt")
 
 
-def _draw(ids: dict[int, int], path: Path, height: int, width: int) -> Labels:
+def _draw(ids: dict[int, int], path: Path, height: int, width: int) -> Drawn:
     """A polygon takes the pixels whose centre is inside. Pillow would add those that it touches."""
-    from rasterio import Affine, features
-
-    shapes = []
+    found = []
     for number, line in enumerate(read_lines(path) if path.is_file() else [], 1):
         with understanding(f"{path}, line {number},"):
-            index, *numbers = map(float, line.split())
+            index, *fractions = map(float, line.split())
             if index < 0 or index not in ids:
-                raise ValueError(f"the class {index:g} has no name; add it to the YAML file")
-            if len(numbers) < 6:
+                raise ValueError(f"the class {index:g} has no name; add it to the names")
+            if len(fractions) < 6:
                 raise ValueError("it is a box and no polygon; export the labels for segmentation")
-            if len(numbers) % 2 or not all(-_BEYOND <= n <= 1 + _BEYOND for n in numbers):
+            if len(fractions) % 2 or not all(-_BEYOND <= n <= 1 + _BEYOND for n in fractions):
                 raise ValueError("its points must be pairs of fractions, from 0 to 1")
-            corners = np.reshape([*numbers, *numbers[:2]], (-1, 2)) * (width, height)
+            corners = np.reshape([*fractions, *fractions[:2]], (-1, 2)) * (width, height)
             corners[corners % 1 == 0.5] -= _NUDGE
-            shapes.append(({"type": "Polygon", "coordinates": [corners.tolist()]}, ids[int(index)]))
-    labels = np.zeros((height, width), np.uint8)
-    if shapes:  # mirrored, so that a centre on a slanted edge goes to the shape on its right too
-        with _filling:
-            features.rasterize(shapes, out=labels, transform=Affine(-1, 0, width, 0, 1, 0))
-    return labels[:, ::-1].copy()
+            # Mirrored, so that a centre on a slanted edge goes to the shape on its right too.
+            ring = (corners * (-1, 1) + (width, 0)).tolist()
+            found.append(({"type": "Polygon", "coordinates": [ring]}, ids[int(index)]))
+    found.sort(key=lambda pair: -shapes.area(pair[0]))
+    numbers = shapes.drawn([polygon for polygon, _ in found], (height, width)).whole()
+    return Drawn.of_shapes(numbers[:, ::-1], [label for _, label in found])

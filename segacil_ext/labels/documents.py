@@ -1,4 +1,4 @@
-"""What the JSON layouts share."""
+"""What the layouts of JSON and other documents share."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segacil_ext.labels.dataset import Draw, Labels
+from segacil_ext.labels.dataset import Draw, Drawn
 from segacil_ext.raster.images import visible_files
+from segacil_ext.raster.plane import Plane
 
 
 def json_files(path: Path, key: str = "", unless: tuple[str, ...] = ()) -> Iterator[Path]:
     """With `key`, only those that hold it. A name that starts with one of `unless` is left out."""
     for file in visible_files(path) if path.is_dir() else [path]:
         is_wanted = file.suffix.lower() == ".json" and not file.name.startswith(unless)
-        if is_wanted and (not key or _mentions(file, key)):
+        if is_wanted and (not key or mentions(file, key)):
             yield file
 
 
@@ -28,16 +29,31 @@ def understanding(what: object) -> Iterator[None]:
         yield
     except KeyError as error:
         raise ValueError(f"{what} lacks {error}; export it again") from error
-    except (TypeError, AttributeError, IndexError, OverflowError, ValueError) as error:
+    except (
+        TypeError,
+        AttributeError,
+        IndexError,
+        OverflowError,
+        ValueError,
+        RuntimeError,
+    ) as error:
         raise ValueError(f"{what} cannot be read: {error}") from error
 
 
-def if_it_fits(draw: Draw, stated: Sequence[Any], what: object, height: int, width: int) -> Labels:
+def if_it_fits(
+    draw: Draw,
+    stated: Sequence[Any],
+    what: object,
+    height: int,
+    width: int,
+    *,
+    may_be_turned: bool = False,
+) -> Drawn:
     """What `draw` gives, if the height and width that a document has `stated` are the image's."""
     with understanding(what):
         size = tuple(map(_side, stated, (height, width)))
-        if size != (height, width):
-            return np.broadcast_to(np.uint8(0), size)  # for the sample to report
+        if size != (height, width) and not (may_be_turned and size == (width, height)):
+            return Drawn(Plane.of(np.broadcast_to(np.uint8(0), size)))  # for the sample to report
         return draw(height, width)
 
 
@@ -49,7 +65,7 @@ def points(values: Any, height: int, width: int) -> NDArray[np.float64]:
     return xy
 
 
-def _mentions(path: Path, key: str) -> bool:
+def mentions(path: Path, key: str) -> bool:
     """Whether the file holds this key, without the cost of parsing it."""
     content = path.read_bytes()
     return any(f'"{key}"'.encode(codec) in content for codec in ("utf-8", "utf-16-le"))

@@ -1,0 +1,99 @@
+"""Which of the shapes' attributes holds their classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from segacil_ext.labels.classes import IGNORE_NAME, VOID
+from segacil_ext.labels.findings import Findings
+from segacil_ext.labels.listing import Listing
+from segacil_ext.labels.outlines.files import Shape
+
+# Those that can be nothing but a class, and those that may be.
+_SURE = (
+    "classification",
+    "class",
+    "classname",
+    "class_name",
+    "label",
+    "category",
+    "landcover",
+    "c_name",
+)
+_CODES = "code", "class_id", "classid", "classvalue", "value", "dn", "gridcode", "c_id", "group"
+_QUPATHS_VOID = "ignore*"
+_LARGEST_CODE = 65534
+
+
+def labels_of(shapes: Sequence[Shape], classes: Listing, findings: Findings) -> list[int]:
+    """Of all a folder's shapes. A class that is not listed is added."""
+    if not shapes:
+        return []
+    keys = dict.fromkeys(key for one in shapes for key in one.attributes)
+    columns = {key: [_plain(one.attributes.get(key)) for one in shapes] for key in keys}
+    used = {key: set(own) - {None} for key, own in columns.items() if set(own) != {None}}
+    ranked = [key for key in (*_SURE, *_CODES) if key in used]
+    is_single = len(classes.names) == 2
+
+    def is_listed(key: str) -> bool:
+        by_code = key in ranked or (key == "id" and not is_single)
+        return all(_listed(value, classes, by_code=by_code) is not None for value in used[key])
+
+    fitting = filter(is_listed, [*ranked, *used] if classes.lines else ())
+    named = (key for key in ranked if key in _SURE or not classes.lines)
+    if (key := next(fitting, None) or next(named, None)) is None:
+        if len(classes.names) > 2:
+            raise ValueError(
+                f"no attribute of the shapes holds the classes of {classes.source}; they have "
+                f"{', '.join(used) or 'none'}. Give each shape its name, as the attribute 'class'"
+            )
+        return [1 if is_single else classes.add("object", findings)] * len(shapes)
+    if unnamed := columns[key].count(None):
+        findings.warnings.append(f"{unnamed} shapes have no {key!r}, so their pixels are void")
+    labels = {value: _label(value, classes, findings) for value in sorted(used[key], key=_in_order)}
+    if not classes.lines:
+        _note_codes(
+            classes,
+            [labels.get(value, VOID) for value in columns[key]],
+            [columns[k] for k in (key, *_CODES, "id") if k in used],
+        )
+    return [labels.get(value, VOID) for value in columns[key]]
+
+
+def _plain(value: Any) -> str | int | None:
+    """A table gives whole numbers as floats or as text."""
+    text = "" if value is None or value != value else str(value).strip().removesuffix(".0")
+    return (
+        int(text) if text.isdecimal() and text.isascii() else str(value).strip() if text else None
+    )
+
+
+def _in_order(value: str | int | None) -> tuple[bool, Any]:
+    return isinstance(value, str), value
+
+
+def _listed(value: str | int | None, classes: Listing, *, by_code: bool) -> int | None:
+    if str(value).casefold() in (_QUPATHS_VOID, IGNORE_NAME):
+        return VOID
+    if (label := classes.table.find(str(value))) is not None:
+        return label
+    return classes.ids.get(value) if by_code and isinstance(value, int) else None
+
+
+def _label(value: str | int | None, classes: Listing, findings: Findings) -> int:
+    if (label := _listed(value, classes, by_code=True)) is not None:
+        return label
+    if classes.lines and isinstance(value, int):
+        raise ValueError(f"shapes have the class {value}, which has no name in {classes.source}")
+    if classes.lines:
+        findings.warnings.append(f"the shapes' class {value!r} is not in {classes.source}")
+    return 0 if value == 0 else classes.add(value, findings)
+
+
+def _note_codes(classes: Listing, labels: Sequence[int], columns: Sequence[Sequence[Any]]) -> None:
+    """From the first column that has one number for each class."""
+    for column in columns:
+        pairs = {(code, label) for code, label in zip(column, labels, strict=True) if label != VOID}
+        is_code = all(isinstance(code, int) and code <= _LARGEST_CODE for code, _ in pairs)
+        if is_code and len(pairs) == len(dict(pairs)) == len(set(labels) - {VOID}):
+            classes.ids |= dict(pairs)
+            return
