@@ -10,7 +10,7 @@ NATIVE := $(shell find csrc -type f)
 FORMATTED := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: demo test lint format programs docs tutorials
-.PHONY: bench bench-features bench-memory bench-drift bench-paint accuracy fields
+.PHONY: bench bench-features bench-large bench-memory bench-drift bench-paint accuracy fields
 .PHONY: cuda-mutants cuda-registers gpu-check
 
 demo: $(INSTALLED)
@@ -50,6 +50,9 @@ bench: $(INSTALLED)
 
 bench-features: $(INSTALLED)
 	$(BIN)/python -m benchmarks.features
+
+bench-large: $(INSTALLED)
+	$(BIN)/python -m benchmarks.large
 
 bench-memory: $(INSTALLED)
 	$(BIN)/pytest benchmarks/test_memory.py

@@ -13,6 +13,7 @@ nav:
   - index.md
   - Tutorials:
       - tutorials/own-images.md
+      - tutorials/maps.md
       - tutorials/protocols.md
       - tutorials/kernels.md
   - Guides:
@@ -21,6 +22,7 @@ nav:
       - pixels.md
       - editing.md
       - data.md
+      - maps.md
       - encoders.md
       - protocols.md
       - workers.md

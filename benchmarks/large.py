@@ -67,7 +67,12 @@ if __name__ == "__main__":
             for folder in ("images", "masks"):
                 Path(work, "data", folder).mkdir(parents=True)
             # In a process of its own, since a child's peak starts from its parent's.
-            measure(Path(work), {}, f"import sys, pathlib; sys.path.insert(0, {str(Path.cwd())!r})", f"from benchmarks.large import *; {write.__name__}(Path('data'), {size})")
+            measure(
+                Path(work),
+                {},
+                f"import sys, pathlib; sys.path.insert(0, {str(Path.cwd())!r})",
+                f"from benchmarks.large import *; {write.__name__}(Path('data'), {size})",
+            )
             for label, command in COMMANDS.items():
                 seconds, peak = measure(Path(work), {}, command)
                 print(f"| {name} | {label} | {seconds:.0f} | {peak:.2f} |", flush=True)

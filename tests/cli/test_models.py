@@ -46,7 +46,7 @@ def test_a_predict_only_file_is_small_and_predicts_the_same(
     small = tmp_path / "small.safetensors"
     for _ in range(2):
         assert segacil("export", model, "--out", small).returncode == 0
-    assert small.stat().st_size < model.stat().st_size / 5
+    assert small.stat().st_size < model.stat().st_size - 4 * 128 * 129 // 2  # less all of G
     assert torch.equal(*(sx.Segmenter.load(path)(image(3)[None]) for path in (small, model)))
     refused("predict-only", "learn", small, "--data", street)
     for source in (small, model):

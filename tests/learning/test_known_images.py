@@ -6,7 +6,6 @@ import pytest
 import segacil_ext as sx
 from segacil_ext.labels.marks import Marks
 from segacil_ext.learning.rules import laid_over
-from segacil_ext.raster.windows import whole
 from segacil_ext.segmenter import combining
 from tests import folders
 from tests.support import same, small_model, sums, unchanged
@@ -51,7 +50,7 @@ def test_two_masks_of_one_image_lose_no_label_and_invent_none(old, new, both):
         return Marks(np.array([[-1 if c == "." else int(c) for c in line]], np.int16), covers)
 
     made = laid_over(marks(old, [1]), marks(new, [2]))
-    assert made.read(whole(made.size)).tolist() == marks(both, ()).read(whole(made.size)).tolist()
+    assert made.ids.whole().tolist() == marks(both, ()).ids.whole().tolist()
     assert laid_over(made, marks(new, [2])).equals(made)
 
 

@@ -5,7 +5,6 @@ import torch
 import segacil_ext as sx
 from segacil_ext.learning.ledger import Ledger
 from segacil_ext.raster.raster import Raster
-from segacil_ext.raster.windows import whole
 from tests import folders
 from tests.support import Patches, row_size
 
@@ -28,6 +27,6 @@ def test_an_entry_holds_the_whole_marks_in_todays_ids_and_apart_from_any_guess(k
     ledger = Ledger(model.history, model.head, model.class_names, model.recipe)
     learned = ledger.open(raster, *ledger.places(raster))
     expected = mask.short().clamp(max=3).masked_fill(mask == 255, -1).numpy()
-    assert np.array_equal(learned.marks.read(whole(raster.size)), expected)
+    assert np.array_equal(learned.marks.ids.whole(), expected)
     assert 1 in learned.guesses().labels
     assert learned.marks.held == {0, 2, 3}
