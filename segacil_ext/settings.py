@@ -14,7 +14,8 @@ ENCODER_PRECISIONS = ("int8", "bfloat16", "float32")
 SETTINGS = ("sequential", "disjoint", "overlap", "domain")
 FUTURE_CLASSES = ("ignore", "background")
 FEATURES = {"cells": None, "pixels": 1.0}  # the kinds of row, and the scale of each unless given
-EMPHASES = ("shapes", "bands", "even")  # of a pixel's row: see features/emphasis.py
+OBJECTS = "objects"  # a model with this emphasis learns single objects too
+EMPHASES = ("shapes", "bands", "even", OBJECTS)  # of a pixel's row: see features/emphasis.py
 NO_ENCODER = "none"
 
 MAX_PIXELS = 80_000_000  # of an image that is held whole
@@ -253,6 +254,7 @@ class MaskSettings:
     threshold: int | None = None  # with one class, the least value that is the object
     voc_colours: bool = False  # colours are VOC's, for the ids of the class list
     outside: str | None = None  # what lies outside all shapes. None leaves it to the shapes
+    objects: bool = False  # with one class, each value may be the number of an object
 
     def __post_init__(self) -> None:
         for name, least in (("unlabelled", 0), ("threshold", 1)):
@@ -266,7 +268,11 @@ class MaskSettings:
 
     @property
     def given(self) -> list[str]:
-        return [name for name, own in vars(self).items() if own is not getattr(MaskSettings, name)]
+        """Those that change what a mask's values mean."""
+        own = (
+            name for name, value in vars(self).items() if value is not getattr(MaskSettings, name)
+        )
+        return [name for name in own if name != "objects"]
 
 
 @dataclass(frozen=True)
@@ -374,7 +380,18 @@ class LearnSettings:
     def of_rows(self) -> dict[str, Any]:
         """Those that were given."""
         names = "features", "scale", "emphasis"
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        given = {name: value for name in names if (value := getattr(self, name)) is not None}
+        return for_objects(given) if self.masks.objects else given
+
+
+def for_objects(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those settings of the rows, with the ones that objects need."""
+    needed = {"features": "pixels", "emphasis": OBJECTS}
+    if wrong := [name for name, value in needed.items() if given.get(name, value) != value]:
+        raise about(
+            ValueError(f"objects have their own {wrong[0]}; leave that out"), "objects", *wrong
+        )
+    return {**given, **needed}
 
 
 @dataclass(frozen=True)
@@ -408,6 +425,7 @@ HEAD_DEFAULTS: dict[str, dict[str, Any]] = {
     "cells": {},
     "shapes": {"width": 2048, "gamma": 3000.0, "balance": 0.12},
     "bands": {"width": 2048, "gamma": 300.0, "balance": 0.3},
+    OBJECTS: {"width": 2048, "gamma": 3000.0, "balance": 0.0},
     "even": {"width": 2048, "gamma": 3000.0, "balance": 0.15},
 }
 

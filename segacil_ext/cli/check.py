@@ -27,9 +27,10 @@ def check(
     threshold: options.Threshold = None,
     voc_colours: options.VocColours = False,
     outside: options.Outside = None,
+    objects: options.Objects = False,
 ) -> None:
     """List every problem of a folder, and the pixels of each class."""
-    masks = MaskSettings(unlabelled, threshold, voc_colours, outside)
+    masks = MaskSettings(unlabelled, threshold, voc_colours, outside, objects)
 
     from segacil_ext.labels.folder import check_splits
     from segacil_ext.workflows.check import check_place, write_sheet

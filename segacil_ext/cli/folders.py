@@ -8,7 +8,7 @@ import typer
 
 from segacil_ext.cli import options, output
 from segacil_ext.cli.scores import show_scores
-from segacil_ext.settings import HeadSettings, LearnSettings, MaskSettings
+from segacil_ext.settings import HeadSettings, LearnSettings, MaskSettings, real
 
 Data = Annotated[
     Path,
@@ -56,6 +56,7 @@ def learn(
     threshold: options.Threshold = None,
     voc_colours: options.VocColours = False,
     outside: options.Outside = None,
+    objects: options.Objects = False,
     channels: options.Channels = None,
     levels: options.Range = None,
     band_ranges: options.BandRanges = None,
@@ -117,6 +118,14 @@ def predict(
     confidence: Annotated[
         bool, typer.Option("--confidence", help="Also write a grey map of how sure each pixel is.")
     ] = False,
+    objects: Annotated[
+        bool,
+        typer.Option("--objects", help="Count and measure objects, though MODEL has learned none."),
+    ] = False,
+    min_area: Annotated[
+        float | None,
+        typer.Option(help="Of an object, in the unit of its area.", show_default="as learned"),
+    ] = None,
     polygons: Annotated[
         bool, typer.Option("--polygons", help="Also write each region's outline, as GeoJSON.")
     ] = False,
@@ -133,16 +142,23 @@ def predict(
     from segacil_ext.raster.grid import given_scale
 
     size = None if pixel_size is None else given_scale(pixel_size)
+    min_area = min_area and real("the least area", min_area)
 
-    from segacil_ext.outputs import areas, jobs
-    from segacil_ext.workflows.model_file import open_to_predict
+    from segacil_ext.outputs import jobs
+    from segacil_ext.workflows.model_file import open_to_predict, reading_of
     from segacil_ext.workflows.predict import planned, predict
 
+    objects = objects or min_area is not None or reading_of(model)[1]
     with planned(
-        jobs.named_images(images), out, overlays=overlays, confidence=confidence, polygons=polygons
+        jobs.named_images(images),
+        out,
+        overlays=overlays,
+        confidence=confidence,
+        polygons=polygons,
+        objects=objects,
     ) as made:
         segmenter = open_to_predict(model, device, balance, scale, levels)
-        predict(segmenter, made, size, output.ConsoleProgress())
+        predict(segmenter, made, size, output.ConsoleProgress(), min_area)
     for job, entry in made.written.items():
         if entry.stem != job.stem or Path(job.stem).name != job.image.stem:
             mask = out / entry.files[0]
@@ -150,8 +166,8 @@ def predict(
     for problem in made.problems:
         output.show_error(problem)
     if masks := sum(len(job.slices) for job in made.written):
-        table = made.folder.manifest.tables[areas.TABLE]
-        output.show(f"Wrote {output.count(masks, 'mask')} to {out}, and {table}")
+        tables = " and ".join(sorted(made.folder.manifest.tables.values()))
+        output.show(f"Wrote {output.count(masks, 'mask')} to {out}, and {tables}")
     raise typer.Exit(bool(made.problems))
 
 
@@ -170,6 +186,7 @@ def evaluate(
     threshold: options.Threshold = None,
     voc_colours: options.VocColours = False,
     outside: options.Outside = None,
+    objects: options.Objects = False,
     device: options.Device = None,
 ) -> None:
     """Score MODEL on a labelled folder: each class, its confusions, and the worst images."""
@@ -180,7 +197,7 @@ def evaluate(
         data,
         split,
         output.ConsoleProgress(),
-        masks=MaskSettings(unlabelled, threshold, voc_colours, outside),
+        masks=MaskSettings(unlabelled, threshold, voc_colours, outside, objects),
     )
     scores = evaluate(model, folder, device, balance, scale, levels, hold_out=hold_out)
     (output.show_json if json else show_scores)(scores)

@@ -102,6 +102,10 @@ Outside = Annotated[
     str | None,
     option(MASKS, "What lies outside all shapes: background or unlabelled.", "by the shapes"),
 ]
+Objects = Annotated[
+    bool,
+    option(MASKS, "Single objects count too. A mask may give each a number.", None, "--objects"),
+]
 Device = Annotated[str | None, option(MACHINE, "cpu, cuda or cuda:N.", "cuda if present")]
 Width = Annotated[int | None, option(HEAD, "The size of the expansion.", _by_features("width"))]
 Gamma = Annotated[float | None, option(HEAD, "The ridge term.", _by_features("gamma"))]

@@ -1,5 +1,6 @@
 """What `evaluate` prints."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from segacil_ext.cli import output
@@ -17,6 +18,8 @@ def show_scores(scores: dict[str, Any]) -> None:
     ]
     output.show_table(("class", *_MEASURES.values()), rows, text=1)
     _show_confusion(scores["confusion"]["classes"], scores["confusion"]["pixels"])
+    if scores["objects"]:
+        _show_objects(scores["objects"]["classes"])
     output.show("The worst images")
     worst = [(one["image"], output.percentage(one["miou"])) for one in scores["worst_images"]]
     measure = "IoU on the strokes" if scores["on_strokes"] else "mIoU"
@@ -31,6 +34,20 @@ def show_scores(scores: dict[str, Any]) -> None:
     kappa = "-" if scores["kappa"] is None else f"{scores['kappa']:.3f}"
     output.show(f"Overall accuracy {output.percentage(scores['accuracy'])}, kappa {kappa}")
     output.show(f"{measure} {output.percentage(scores['miou']['all'])}")
+
+
+def _show_objects(classes: dict[str, Any]) -> None:
+    def cells(own: dict[str, Any]) -> Iterator[str]:
+        yield from (f"{own[key]:,}" for key in ("true", "found"))
+        for keys, form in (
+            (("precision", "recall", "f1"), ".2f"),
+            (("count_error", "median_size_error"), "+.0%"),
+        ):
+            yield from ("-" if own[key] is None else format(own[key], form) for key in keys)
+
+    output.show("Objects, which match at an IoU of 0.5")
+    headers = "class", "true", "found", "precision", "recall", "F1", "count", "median size"
+    output.show_table(headers, [(name, *cells(own)) for name, own in classes.items()], text=1)
 
 
 def _show_confusion(names: list[str], pixels: list[list[int]]) -> None:

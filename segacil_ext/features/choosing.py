@@ -10,6 +10,7 @@ from dataclasses import replace
 from statistics import median
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn.functional import normalize, one_hot
@@ -24,11 +25,12 @@ from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.dataset import Sample
 from segacil_ext.labels.marks import Marks
 from segacil_ext.labels.survey import Survey
+from segacil_ext.objects.targets import shapes_of
 from segacil_ext.raster.given import as_raster
 from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.raster import Raster
 from segacil_ext.raster.windows import Size, whole
-from segacil_ext.settings import ModelSettings
+from segacil_ext.settings import OBJECTS, ModelSettings
 
 IMAGES, _MOST_PIXELS = 8, 2**25  # that the choice is made from
 
@@ -40,6 +42,9 @@ _GLANCE = 512, 512
 _TILED_SCALES = 0.25, 0.5, 1.0
 _LARGE = 2**21  # pixels, beyond which an image is worked on as coarsely as its masks allow
 
+_SMALL, _SMALL_WIDTH = 0.25, 32  # a quantile of the objects, and its width on the canvas
+_OBJECTS_SCALES = 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 2.5, 3.0
+
 Pair = tuple[Raster, Marks]
 
 
@@ -48,13 +53,18 @@ class Choice(NamedTuple):
     reason: str  # one line, or none if there was nothing to choose
 
 
-def read(survey: Survey, samples: Iterable[Sample], intake: Intake) -> list[Pair]:
+def read(
+    survey: Survey, samples: Iterable[Sample], intake: Intake, *, objects: bool = False
+) -> list[Pair]:
     """The same few, whatever their order and their names. Those with objects come first."""
     readings, pairs = survey.readings, []
     ranked = sorted(samples, key=lambda s: (not readings[s].classes, readings[s].image_digest))
     for sample in ranked[:IMAGES]:
         picture, drawn = sample.opened()
-        pairs.append((as_raster(picture, intake), Marks.of_bytes(drawn.classes)))
+        marks = Marks.of_bytes(drawn.classes)
+        pairs.append(
+            (as_raster(picture, intake), marks.with_objects(drawn.objects) if objects else marks)
+        )
         if sum(math.prod(raster.size) for raster, _ in pairs) > _MOST_PIXELS:
             break
     return pairs
@@ -68,6 +78,8 @@ def choose(
     unset: Collection[str],
 ) -> Choice:
     """`given` are the settings as they stand, and the choice is of those that are `unset`."""
+    if given.kind_of_row == OBJECTS and "scale" in unset:
+        return _scale_for_objects([marks for _, marks in pairs], enlarges=groups_objects(encoder))
     if not pairs or given.is_of_pixels:
         return Choice({}, "")
     recipe = WholeCells(encoder, bounds, None, Intake(), None)
@@ -99,6 +111,18 @@ def choose(
             words.append("with propagation, as the features tell the objects apart")
     kind = "cells, since these are varied pictures of large objects" if may_change else "cells"
     return Choice(settings, f"Chose {', '.join([kind, *words])}" if may_change or words else "")
+
+
+def _scale_for_objects(marks: Sequence[Marks], *, enlarges: bool) -> Choice:
+    """Filters alone see no more in an image that is enlarged."""
+    shapes = [shapes_of(own.objects, own.ids) for own in marks if own.objects]
+    if not (sizes := [size for own in shapes for size in own.pixels[1:][own.is_whole[1:]]]):
+        return Choice({}, "")
+    width = math.sqrt(4 * float(np.quantile(sizes, _SMALL)) / math.pi)
+    scales = (scale for scale in _OBJECTS_SCALES if enlarges or scale <= 1)
+    scale = min(scales, key=lambda scale: abs(math.log(scale * width / _SMALL_WIDTH)))
+    reason = f"Chose the scale {scale:g}, since the smaller objects are {width:.0f} pixels wide"
+    return Choice({"scale": scale, "zooms": ()}, reason)
 
 
 class _Images:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from segacil_ext.ops.pixels import Gains
 from segacil_ext.raster.intake import Intake
+from segacil_ext.settings import OBJECTS
 
 
 class Emphasis(NamedTuple):
@@ -24,6 +25,8 @@ EMPHASES = {
     "shapes": Emphasis(_FINE, 1, 0.5, (0.5, 2.0), 0.15, ("blending",)),
     # A pixel's own bands tell what it is. Smoothing would wipe out a river that is one pixel wide.
     "bands": Emphasis([(254, 0), *[(51, 9)] * 5], 0.25, 0.25, (0.5, 2.0), 0, ()),
+    # Single objects are told apart by fine detail, on a canvas whose scale suits their size.
+    OBJECTS: Emphasis(_FINE, 1, 0.5, (1.0, 2.0), 0, ()),
     "even": Emphasis([(254, 57)] * 6, 1, 0.3, (1.0,), 0.1, ("smoothing",)),
 }
 

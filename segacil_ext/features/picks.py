@@ -17,9 +17,11 @@ from torch.nn.functional import pad
 
 from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.marks import Ids, Marks, centre_pixels
+from segacil_ext.objects import targets
 from segacil_ext.raster.windows import Size
 
 _ONE_IN = 32  # of a full mask's pixels
+_ONE_IN_OBJECTS = 4  # whose edges are narrow
 _FEWEST, _MOST, _MOST_PAINTED = 2**12, 2**17, 2**19
 
 # Roberts's R2 sequence, 2³² / p and 2³² / p² for the plastic number p. The pixels below any rank
@@ -83,7 +85,7 @@ def pixels_to_learn(marks: Marks) -> Tensor:
     """The more of a mask is unlabelled, the more of the rest is picked: all of it from four
     fifths on, as in a scribble."""
     pixels = math.prod(marks.size)
-    sampled = min(max(pixels / _ONE_IN, _FEWEST), _MOST)
+    sampled = min(max(pixels / (_ONE_IN_OBJECTS if marks.objects else _ONE_IN), _FEWEST), _MOST)
     painted = min((pixels - int(marks.counts.sum())) / 4, _MOST_PAINTED)
     return _sample(marks, max(sampled, painted))
 
@@ -97,13 +99,15 @@ def _sample(marks: Marks, budget: float) -> Tensor:
     limits = np.ceil(_rates(marks.counts, budget) * 2**32)
     limits = np.append(limits, 0).astype(np.int64)  # IGNORED indexes the last
     width, picks = marks.size[1], [np.empty(0, np.int64)]
+    favour = targets.weights(marks.objects) if marks.objects else np.ones(1)
     across = np.arange(width, dtype=np.uint32) * _ACROSS
     for band in marks.ids.bands():
         rows, ids = band[0], marks.ids.read(band)
         if ids.max() == IGNORED:
             continue
         ranks = np.arange(rows.start, rows.stop, dtype=np.uint32)[:, None] * _DOWN + across
-        picks.append(np.flatnonzero(ranks < limits[ids]) + rows.start * width)
+        own = limits[ids] * favour[marks.objects.read(band)] if marks.objects else limits[ids]
+        picks.append(np.flatnonzero(ranks < own) + rows.start * width)
     return torch.from_numpy(np.concatenate(picks))
 
 

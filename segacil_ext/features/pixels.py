@@ -76,6 +76,7 @@ class Pixels(Tiled):
             )
 
     def pick(self, marks: Marks, grid: Size) -> Picks:
+        marks = marks.with_objects() if self.learns_objects else marks
         return Picks.of(marks, marks.size, pixels_to_learn(marks))
 
     def view(self, raster: Raster) -> TiledView:

@@ -18,6 +18,7 @@ from segacil_ext.labels.marks import Marks
 from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.raster import Raster
 from segacil_ext.raster.windows import Size
+from segacil_ext.settings import OBJECTS
 
 T = TypeVar("T")
 
@@ -74,6 +75,10 @@ class Recipe:
     @property
     def calibration(self) -> Calibration:
         return Calibration(1, 0, helps_few_images=True)
+
+    @property
+    def learns_objects(self) -> bool:
+        return self.reads_all_bands and self.emphasis == OBJECTS
 
     @classmethod
     def size_of_row(cls, encoder_features: int, extra_bands: int = 0) -> int:

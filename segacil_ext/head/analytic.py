@@ -130,6 +130,13 @@ class AnalyticHead(Head):
         self.gamma = self.gamma
         return self.weight
 
+    def weight_for(self, cross: Tensor) -> Tensor:
+        """The weights, for h in levels, of other targets t on the same rows. `cross` is Σ hᵀt."""
+        state = self._state
+        factor = ridge.factorise(state.sums, state.gamma, state.unit, state.spare)
+        weight = ridge.solve(factor, replace(state.sums, cross=cross.to(self.device)), state.unit)
+        return ridge.scoring_weight(weight, state.projection)
+
     def expand(self, features: Tensor) -> Tensor:
         """Exactly the h that the head fits and scores: (rows, width) float64."""
         state = self._state

@@ -41,6 +41,10 @@ class Findings:
             problem.settings = settings_of(error)
             problem.is_unlabelled = isinstance(error, UnlabelledError)
 
+    def add(self, other: "Findings") -> None:
+        for kind, messages in vars(other).items():
+            getattr(self, kind).extend(messages)
+
     def by_kind(self) -> dict[str, list[str]]:
         """Each message once."""
         kinds = {"note": self.notes, "warning": self.warnings, "problem": self.problems}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -58,16 +59,21 @@ class Folder:
             self._surveys[self.split] = next(unsplit, None) or self._checked(self.split)
         return self._surveys[self.split]
 
-    def as_read_before(self, habits: Sequence[Habit]) -> "Folder":
-        """With the settings that a model has read such masks with, unless it has its own."""
-        if self.masks != _AS_THEY_SAY or self._has_recalled or not habits:
-            return self
-        masks = recalled(self.path, self.split or "train", habits)
+    def for_a_model(self, habits: Sequence[Habit], *, objects: bool) -> "Folder":
+        """With the settings that it has read such masks with, unless the folder has its own."""
+        masks = replace(self.masks, objects=(objects := objects or self.masks.objects))
+        if habits and not (masks.given or self._has_recalled):
+            masks = recalled(self.path, self.split or "train", habits, objects=objects) or masks
+            if masks.given:
+                self.progress.note(
+                    noted("The masks are read as the model's own were", *masks.given)
+                )
+        is_same = masks == self.masks
         folder = (
-            Folder(self.path, self.split, self.progress, self.team, masks) if masks else copy(self)
+            copy(self)
+            if is_same
+            else Folder(self.path, self.split, self.progress, self.team, masks)
         )
-        if masks:
-            self.progress.note(noted("The masks are read as the model's own were", *masks.given))
         folder._has_recalled = True
         return folder
 
@@ -89,6 +95,7 @@ def open_folder(
     threshold: int | None = None,
     voc_colours: bool = False,
     outside: str | None = None,
+    objects: bool = False,
 ) -> Folder:
     """Opens a labelled folder in any layout that the commands read, and checks every file.
 
@@ -98,8 +105,11 @@ def open_folder(
         threshold: with one class, the least value that marks it.
         voc_colours: the masks' colours are those that VOC gives to the ids of the class list.
         outside: whether what lies outside all shapes is "background" or "unlabelled".
+        objects: with one class, each value of a mask may be the number of an object.
     """
-    folder = Folder(path, split, masks=MaskSettings(unlabelled, threshold, voc_colours, outside))
+    folder = Folder(
+        path, split, masks=MaskSettings(unlabelled, threshold, voc_colours, outside, objects)
+    )
     folder.survey()
     return folder
 

@@ -24,7 +24,9 @@ class Habit(NamedTuple):
         return cls(asdict(settings), lines or sorted(map(name_key, listed.names)))
 
 
-def recalled(path: Path, split: str, habits: Sequence[Habit]) -> MaskSettings | None:
+def recalled(
+    path: Path, split: str, habits: Sequence[Habit], *, objects: bool
+) -> MaskSettings | None:
     """The latest settings under which this folder's values mean what the earlier ones did.
 
     A threshold is for masks that cannot be read without one. It would spoil those that can.
@@ -37,8 +39,8 @@ def recalled(path: Path, split: str, habits: Sequence[Habit]) -> MaskSettings | 
         return None
 
     for habit in reversed(habits):
-        settings = MaskSettings(**habit.settings)
-        is_idle = settings.threshold and reading(MaskSettings())
+        settings = MaskSettings(**habit.settings | {"objects": objects})
+        is_idle = settings.threshold and reading(MaskSettings(objects=objects))
         if not is_idle and (own := reading(settings)) and own.meanings == habit.meanings:
             return settings
     return None

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from segacil_ext.head.inputs import IGNORED, MAX_CLASSES, centres
 from segacil_ext.labels.classes import BACKGROUND, VOID
 from segacil_ext.labels.runs import Runs, runs_of
-from segacil_ext.raster.packed import Packed
+from segacil_ext.objects.numbering import numbered
+from segacil_ext.raster.packed import kept
 from segacil_ext.raster.plane import Array, Plane
 from segacil_ext.raster.windows import Size
 
@@ -26,6 +27,7 @@ class Marks:
         covers: the classes whose every pixel is marked, so that background is none of them.
         also: classes that count as marked in this image, whether or not a pixel still shows them.
         is_sketch: they were drawn from an image's rows, and are true only where those lie.
+        objects: a number for each, for a model that learns objects.
     """
 
     def __init__(
@@ -35,7 +37,9 @@ class Marks:
         *,
         also: Iterable[int] = (),
         is_sketch: bool = False,
+        objects: Plane | None = None,
     ) -> None:
+        self.objects = objects
         self.ids, self._also = Plane.of(ids), frozenset(also)
         self.size, self.covers, self.is_sketch = self.ids.size, frozenset(covers), is_sketch
 
@@ -90,16 +94,17 @@ class Marks:
         made.covers = self.covers.union(classes) - {BACKGROUND}
         return made
 
+    def with_objects(self, given: Plane | None = None) -> "Marks":
+        """Those that are `given`, or its own, or else each class's connected regions."""
+        made = copy(self)
+        made.objects = self.objects if self.objects and not given else numbered(self.ids, given)
+        return made
+
     def equals(self, other: "Marks") -> bool:
-        alike = (
-            np.array_equal(self.ids.read(band), other.ids.read(band)) for band in self.ids.bands()
-        )
+        pairs = [(self.ids, other.ids)]
+        pairs += [(self.objects, other.objects)] if self.objects and other.objects else []
+        alike = (np.array_equal(a.read(band), b.read(band)) for a, b in pairs for band in a.bands())
         return self.size == other.size and all(alike)
-
-
-def kept(plane: Plane) -> Plane:
-    """One that is too large to hold is packed, since marks are read many times."""
-    return Packed.of(plane).plane() if plane.block else plane
 
 
 def looked_up(table: Array, values: Array) -> Array:

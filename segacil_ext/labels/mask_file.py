@@ -13,7 +13,7 @@ from segacil_ext.labels.classes import VOID, Colour
 from segacil_ext.raster import maps, tiff, tiff_colours
 from segacil_ext.raster.grid import Grid
 from segacil_ext.raster.images import declared_validity, open_picture, orientation
-from segacil_ext.raster.packed import Packed
+from segacil_ext.raster.packed import Packed, kept
 from segacil_ext.raster.picture import upright, validity
 from segacil_ext.raster.plane import Array, Plane
 
@@ -77,14 +77,30 @@ def read_levels(file: MaskFile, least: int | None = None) -> Plane:
     return _on_its_image(file, values.map(levels), valid)
 
 
+def read_numbers(file: MaskFile) -> Plane:
+    """Of a mask that gives each object a number or a colour. 255 is void, unless 254 is used."""
+    values, _, valid, channels = _stored(file)
+    if values.depth and not channels:
+        return _on_its_image(file, values.map(partial(_packed_colours, file.path)), valid)
+    levels = kept(read_levels(file))
+    held = {n for n in (VOID - 1, VOID, _TOP - 1, _TOP) for band in levels if (band == n).any()}
+    void = [n for n in (VOID, _TOP) if n in held and n - 1 not in held]
+    is_all = void and not any(((band > 0) & ~np.isin(band, void)).any() for band in levels)
+    return (
+        levels.map(lambda own: np.where(np.isin(own, void), NO_DATA, own))
+        if void and not is_all
+        else levels
+    )
+
+
 def smoothed(fault: str, remedy: str = "") -> ValueError:
     """Too many values are blends, or the numbers of single objects."""
     message = (
-        f"{fault}: it looks anti-aliased, or numbers each object. With one class, set a threshold: "
-        "128 for soft edges, or 1 for numbered objects. Otherwise export class ids, with no "
-        f"smoothing{remedy}"
+        f"{fault}: it looks anti-aliased, or numbers each object. With one class, learn them as "
+        "objects, or set a threshold: 128 for soft edges, or 1 to join numbered objects. Otherwise "
+        f"export class ids, with no smoothing{remedy}"
     )
-    return about(ValueError(message), "threshold")
+    return about(ValueError(message), "objects", "threshold")
 
 
 def read_values(file: MaskFile) -> MaskValues:
@@ -214,7 +230,7 @@ def _grey_levels(path: Path, values: Array) -> Array:
     values = np.where(values == 2**32 - 1, np.int32(_TOP), values)
     if values.max() > _TOP:
         message = f"{path} has values above {_TOP}; use class ids, and 255 for void"
-        raise about(ValueError(message), "threshold")
+        raise about(ValueError(message), "objects", "threshold")
     values = np.where(values < 0, np.int32(NO_DATA), values)
     if ((levels := values.astype(np.int32)) != values).any():
         raise ValueError(f"{path} has fractions, so it looks anti-aliased; export class ids")

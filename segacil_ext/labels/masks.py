@@ -1,13 +1,13 @@
 """Reads a folder's mask files, and decides for all of them at once what their values mean."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from segacil_ext.errors import about
+from segacil_ext.errors import about, settings_of
 from segacil_ext.files.atomic import stamp_of
 from segacil_ext.labels import mask_file
 from segacil_ext.labels.classes import VOID, is_background
@@ -19,6 +19,7 @@ from segacil_ext.labels.meanings import Reader, Table, decide_255
 from segacil_ext.progress import ahead
 from segacil_ext.raster.grid import Grid
 from segacil_ext.raster.images import read_header
+from segacil_ext.raster.plane import Plane
 from segacil_ext.settings import MaskSettings
 
 _DARKEST_COLOUR = 64
@@ -41,11 +42,28 @@ def read_masks(
         if len(classes.names) != 2:
             message = f"a threshold marks one class, but {classes.source} names several"
             raise about(ValueError(message), "threshold")
-        draw = partial(_from_threshold, settings.threshold)
-        return classes, [
-            Sample(image, mask.path, DrawnOnce(partial(draw, mask), mask.path), index=index)
-            for image, index, mask, *_ in slices
-        ]
+        return classes, _samples(slices, partial(_from_threshold, settings.threshold))
+    if settings.objects and len(classes.names) == 2:  # as class ids, if they can be those
+        as_ids = Findings()
+        found = _as_ids(slices, classes, settings, as_ids)
+        if any("objects" in settings_of(problem) for problem in as_ids.problems):
+            findings.notes.append(f"Each value of a mask is the number of one {classes.names[1]!r}")
+            return classes, _samples(slices, _from_numbers)
+        findings.add(as_ids)
+        return found
+    return _as_ids(slices, classes, settings, findings)
+
+
+def _samples(slices: Sequence[_Slice], draw: Callable[[MaskFile, int, int], Drawn]) -> list[Sample]:
+    return [
+        Sample(image, mask.path, DrawnOnce(partial(draw, mask), mask.path), index=index)
+        for image, index, mask, *_ in slices
+    ]
+
+
+def _as_ids(
+    slices: Sequence[_Slice], classes: Listing, settings: MaskSettings, findings: Findings
+) -> tuple[Listing, list[Sample]]:
     masks: list[tuple[_Slice, MaskValues]] = []
     for one, (found, problems) in zip(
         slices, ahead(partial(_values, classes), slices), strict=True
@@ -147,4 +165,16 @@ def _looked_up(mask: MaskValues, table: Table, height: int, width: int) -> Drawn
 
 def _from_threshold(threshold: int, file: MaskFile, height: int, width: int) -> Drawn:
     levels = mask_file.read_levels(file, threshold)
-    return Drawn(levels.map(lambda own: np.sign(own).astype(np.uint8)))  # so NO_DATA is VOID
+    return (
+        _of_numbers(levels)
+        if threshold == 1 and levels.glance().max() not in (1, VOID)
+        else Drawn(_of_numbers(levels).classes)
+    )
+
+
+def _from_numbers(file: MaskFile, height: int, width: int) -> Drawn:
+    return _of_numbers(mask_file.read_numbers(file))
+
+
+def _of_numbers(numbers: Plane) -> Drawn:
+    return Drawn(numbers.map(lambda own: np.sign(own).astype(np.uint8)), numbers)  # NO_DATA is VOID

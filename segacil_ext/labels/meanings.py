@@ -137,10 +137,11 @@ class Reader:
             "without"
         )
         causes = {}
+        if len(self._classes.names) == 2:
+            causes["objects"] = ". If it numbers each object, learn them as objects"
+            causes["threshold"] = ", or join them by a threshold of 1"
         if strays == [last + 1]:
             causes["unlabelled"] = ". If 0 is unlabelled and the names start at 1, say so"
-        if len(self._classes.names) == 2:
-            causes["threshold"] = ". If it numbers each object, set a threshold of 1"
         raise about(ValueError(message + "".join(causes.values())), *causes)
 
     def _refuse_colours(self, mask: MaskValues) -> Table:

@@ -5,6 +5,8 @@ it. It holds no pixel's colour and no feature. Within the seal, and compressed, 
 
     JSON: classes held, grid, rows, their hash, is_sketch, classes covered, backfills │ "\\n" │ the
     gaps between the rows' numbers, uint32 │ each row's pseudo-label or 0, int16 │ the marks' runs
+
+With objects, the JSON ends with the number of those runs, and the objects' runs follow them.
 """
 
 import hashlib
@@ -22,8 +24,9 @@ import torch
 from segacil_ext.features.picks import Picks
 from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.classes import BACKGROUND
-from segacil_ext.labels.marks import Marks, kept, looked_up
-from segacil_ext.labels.runs import run_type, spread
+from segacil_ext.labels.marks import Marks, looked_up
+from segacil_ext.labels.runs import run_type, runs_of, spread
+from segacil_ext.raster.packed import kept
 from segacil_ext.raster.raster import Raster
 from segacil_ext.raster.windows import Size
 
@@ -64,7 +67,7 @@ class Learned:
         table, marks = np.array([*ids, IGNORED], np.int16), self.marks  # IGNORED indexes the last
         also, own = table[list(marks.held)].tolist(), kept(marks.ids.map(partial(looked_up, table)))
         labels = torch.from_numpy(table).long()[self.picks.labels]
-        marks = Marks(own, also=also, is_sketch=marks.is_sketch).covering(
+        marks = Marks(own, also=also, is_sketch=marks.is_sketch, objects=marks.objects).covering(
             ids[c] for c in marks.covers
         )
         return replace(self, marks=marks, picks=self.picks.labelled(labels))
@@ -82,11 +85,13 @@ def seal(learned: Learned, raster: Raster, copy: int, stack: str, step_id: str) 
     marks, picks, packer = learned.marks, learned.picks, zlib.compressobj(1)
     about = [sorted(marks.held), picks.grid, len(picks), picks.rows_hash, marks.is_sketch]
     about += sorted(marks.covers), sorted(learned.backfills)
+    about += [sum(map(len, marks.runs()))] if marks.objects else []
     gaps, guesses = np.diff(picks.numbers.numpy(), prepend=0), learned.guesses().labels.numpy()
     parts = [
         packer.compress(json.dumps(about).encode() + b"\n"),
         packer.compress(gaps.astype("<u4").tobytes() + guesses.astype("<i2").tobytes()),
         *(packer.compress(runs.tobytes()) for runs in marks.runs()),
+        *(packer.compress(r.tobytes()) for band in marks.objects or () for r in runs_of(band)),
         packer.flush(),
     ]
     guessed = np.unique(guesses[guesses > BACKGROUND]).tolist()
@@ -102,11 +107,13 @@ def unseal(entry: Entry, image_id: bytes, step_id: str) -> bytes:
 def read(data: bytes, size: Size) -> Learned:
     """What `unseal` gives, for an image of that size."""
     about, data = data.split(b"\n", 1)
-    held, (rows, columns), count, rows_hash, is_sketch, covers, backfills = json.loads(about)
+    held, (rows, columns), count, rows_hash, is_sketch, covers, backfills, *runs = json.loads(about)
     numbers = torch.from_numpy(np.frombuffer(data, "<u4", count).cumsum(dtype=np.int64))
     guesses = torch.from_numpy(np.frombuffer(data, "<i2", count, 4 * count).astype(np.int64))
-    ids = spread(np.frombuffer(data, run_type("<i2"), offset=6 * count), size)
-    marks = Marks(ids, covers, also=held, is_sketch=is_sketch)
+    ids = np.frombuffer(data, run_type("<i2"), runs[0] if runs else -1, 6 * count)
+    rest = np.frombuffer(data, run_type("<i4"), offset=6 * count + ids.nbytes)
+    objects = spread(rest, size) if runs else None
+    marks = Marks(spread(ids, size), covers, also=held, is_sketch=is_sketch, objects=objects)
     picks = Picks.of(marks, (rows, columns), numbers)
     picks = replace(picks, labels=picks.labels + guesses, rows_hash=rows_hash)
     return Learned(marks, picks, frozenset(backfills))

@@ -39,7 +39,7 @@ class Example(NamedTuple):
 
 
 def from_batches(
-    batches: Batches, ignore_index: int | None, named: int, intake: Intake
+    batches: Batches, ignore_index: int | None, named: int, intake: Intake, *, objects: bool
 ) -> Iterator[Example]:
     pairs = (pair for batch in batches for pair in _pairs(*batch))
     for number, (image, mask) in enumerate(pairs):
@@ -64,11 +64,14 @@ def from_batches(
                 f"{VOID}; make its head with another ignore_index"
             )
         # A copy, since a loader may reuse its buffers while the image waits for its group.
-        yield Example(Raster(raster.read(whole(raster.size)).clone(), f"image {number}"), marks)
+        yield Example(
+            Raster(raster.read(whole(raster.size)).clone(), f"image {number}"),
+            marks.with_objects() if objects else marks,
+        )
 
 
 def from_folder(
-    folder: Folder, ids: Sequence[int], covers: Iterable[int], intake: Intake
+    folder: Folder, ids: Sequence[int], covers: Iterable[int], intake: Intake, *, objects: bool
 ) -> Iterator[Example]:
     """This worker's part. `ids` are the model's, for the folder's classes."""
     survey, covers = folder.survey(), frozenset(covers)
@@ -78,7 +81,9 @@ def from_folder(
         picture, drawn = sample.opened()
         raster = as_raster(picture, intake)
         raster.name = sample.name
-        return Example(raster, Marks.of_bytes(drawn.classes, ids, covers), stacks.get(sample.image))
+        marks = Marks.of_bytes(drawn.classes, ids, covers)
+        marks = marks.with_objects(drawn.objects) if objects else marks
+        return Example(raster, marks, stacks.get(sample.image))
 
     samples = own_part(survey, survey.dataset.samples, folder.team)
     yield from folder.progress.read(read, samples, "Learning")

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from copy import copy
+from functools import reduce
 from typing import Any
 
 import torch
@@ -21,6 +22,7 @@ from segacil_ext.learning.examples import Example
 from segacil_ext.learning.history import Backfill, History, StepRecord
 from segacil_ext.learning.ledger import Claim, Ledger
 from segacil_ext.learning.move import Move, Moved, move
+from segacil_ext.learning.object_sums import ObjectSums
 from segacil_ext.learning.pseudo_labels import Guesser
 from segacil_ext.learning.rules import Rule
 from segacil_ext.learning.soft_labels import SoftLabels
@@ -62,6 +64,7 @@ class Lesson:
         # What the head has learned of the images that this step does not bring.
         self._others = copy(exact(head)) if backfills and self._before else None
         self.tally = Tally()
+        self.objects = ObjectSums.none(exact(head)) if recipe.learns_objects else None  # its change
 
     def teach(self, step: Step, examples: Iterable[Example], guess: Guesser | None) -> None:
         known, others = len(self._before), self._others if self._rule.needs_ledger else None
@@ -132,6 +135,9 @@ class Lesson:
     def _enter(self, one: Visit, view: View, moved: Moved) -> None:
         tally, marks = self.tally, one.marks
         self._soft.follow(one, moved)
+        if self.objects:
+            scale = self._recipe.scale or 1
+            self.objects = self.objects.following(one, moved, exact(self._head), scale)
         tally.removed_images += bool(one.old)
         tally.removed += one.old
         for (step_id, _), old in one.old.items():
@@ -159,6 +165,8 @@ class Lesson:
         """Makes this the lesson of all the workers."""
         tallies, shares = zip(*self._team.share((self.tally, self._soft.shares)), strict=True)
         self._soft.pool(shares)
+        if self.objects:
+            self.objects = reduce(ObjectSums.__add__, self._team.share(self.objects))
         self.tally = total = Tally()
         for tally in tallies:
             total.add(tally)

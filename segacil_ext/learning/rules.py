@@ -11,7 +11,8 @@ import numpy as np
 
 from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.classes import BACKGROUND
-from segacil_ext.labels.marks import Ids, Marks, kept
+from segacil_ext.labels.marks import Ids, Marks
+from segacil_ext.raster.packed import kept
 
 
 class Rule:
@@ -60,7 +61,12 @@ def laid_over(old: Marks, new: Marks) -> Marks:
     ids = kept(old.ids.map(partial(_over, new), new.ids))
     is_sketch = old.is_sketch or new.is_sketch
     unseen = (old.held - new.covers) | new.held if is_sketch else ()
-    return Marks(ids, old.covers | new.covers, also=unseen, is_sketch=is_sketch)
+    made = Marks(ids, old.covers | new.covers, also=unseen, is_sketch=is_sketch)
+    if not (old.objects and new.objects):
+        return made
+    return made.with_objects(
+        new.objects.map(lambda a, b: np.where(a, 2 * a - 1, 2 * b), old.objects)
+    )
 
 
 def _over(new: Marks, was: Ids, now: Ids) -> Ids:

@@ -1,5 +1,7 @@
 """How much of each image each class covers. What has no data is not counted."""
 
+from collections import Counter
+
 import numpy as np
 from PIL import Image
 
@@ -36,4 +38,10 @@ class Areas(Writer):
             row = {"class": as_text(name), "pixels": str(own), "fraction": f"{own / total:.10g}"}
             measured = (f"{area:.12g}", as_text(grid.scale.squared)) if grid.scale else ("", "")
             rows.append(row | dict(zip(("area", "unit"), measured, strict=True)))
+        if counting := self.staged.legend.counting:
+            counts = Counter(row["class"] for row in self.staged.objects[self.index])
+            for row, name, is_object in zip(
+                rows, self.staged.legend.names, counting.is_object, strict=True
+            ):
+                row["count"] = str(counts[name]) if is_object else ""
         self.staged.rows.setdefault(TABLE, {})[self.index] = rows

@@ -4,8 +4,10 @@ The TIFF has a stack's axes, a microscope's scale, or a map's place and the user
 """
 
 import math
+from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 from PIL import Image
 
 from segacil_ext.labels.classes import VOID
@@ -50,10 +52,15 @@ class Masks(Writer):
             save_tiff(staged, slot, cls.layer, staged.legend if cls.layer == Masks.layer else None)
 
 
-def save_tiff(staged: Staged, slot: Slot, layer: str, legend: Legend | None) -> None:
+def save_tiff(
+    staged: Staged, slot: Slot, layer: str, legend: Legend | None, dtype: DTypeLike = np.uint8
+) -> None:
     """Of all its slices. With no legend, the values are levels or numbers, and 0 is no data."""
     header, path = staged.job.header, staged.path(slot)
-    planes = (staged.layers[layer, index].plane() for index in staged.job.slices)
+    planes = (
+        staged.layers[layer, index].plane().map(partial(np.asarray, dtype=dtype))
+        for index in staged.job.slices
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     if header.grid.is_map and len(staged.job.slices) == 1:
         geotiffs.write(path, next(planes), header.grid, legend)

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from segacil_ext.labels.classes import BACKGROUND, VOID, Colour
+from segacil_ext.outputs import objects
 from segacil_ext.outputs.fonts import legible
 from segacil_ext.outputs.jobs import Job
 from segacil_ext.outputs.writer import Result, Slot, Staged, Writer, save_picture
@@ -46,7 +47,20 @@ class Overlays(Writer):
         picture, mask = map(Image.fromarray, (self._picture, self._mask))
         mask.putpalette(legend.palette.tobytes())
         overlay = draw_overlay(picture, mask, legend.names, legend.colours)
+        if legend.counting:
+            overlay.paste("white", mask=self._outlines(picture.size, overlay.size))
         save_picture(overlay, self.staged.path(_slot(self.index)))
+
+    def _outlines(self, shown: tuple[int, int], sheet: tuple[int, int]) -> Image.Image:
+        """Of the objects, as a picture of that width and height shows them."""
+        from skimage.segmentation import find_boundaries
+
+        down, across = (
+            ((np.arange(n) + 0.5) * side / n).astype(int)
+            for n, side in zip(shown[::-1], self.size, strict=True)
+        )
+        numbers = self.kept(objects.LAYER).at(down[:, None], across)
+        return Image.fromarray(find_boundaries(numbers, mode="inner")).crop((0, 0, *sheet))
 
 
 def _slot(index: int | None) -> Slot:

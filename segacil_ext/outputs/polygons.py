@@ -1,8 +1,12 @@
-"""Each region's outline, as GeoJSON: a map's in longitude and latitude, as the standard has it, and
-any other image's in pixels, as QuPath imports it."""
+"""Each region's or object's outline, as GeoJSON.
+
+A map's are in longitude and latitude, as the standard has it. Any other image's are in pixels, as
+QuPath imports them.
+"""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -10,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from segacil_ext.labels.classes import BACKGROUND, VOID, is_background
+from segacil_ext.outputs import objects
 from segacil_ext.outputs.jobs import Job
 from segacil_ext.outputs.masks import Masks
 from segacil_ext.outputs.writer import Result, Slot, Staged, Writer, save
@@ -36,7 +41,7 @@ class Polygons(Writer):
         pass
 
     def close(self) -> None:
-        regions, pieces = iter(self.regions()), []
+        regions, pieces = self._objects() if self.staged.legend.counting else self._regions(), []
         while some := list(islice(regions, _AT_A_TIME)):
             lines = (json.dumps(one, separators=(",", ":")) for one in self._features(some))
             pieces.append(self.staged.spool.put(",\n".join(lines).encode()))
@@ -54,7 +59,20 @@ class Polygons(Writer):
 
         save(staged.path(_SLOT), texts())
 
-    def regions(self) -> Iterable[Region]:
+    def _objects(self) -> Iterator[Region]:
+        """Pixels that touch only by their corners are two polygons, of one object."""
+        parts, names = defaultdict(list), list(self.staged.legend.names)
+        for geometry, number in shapes.traced(self.kept(objects.LAYER), 0):
+            parts[number].append(geometry["coordinates"])
+        for row in self.staged.objects[self.index]:
+            first, *others = own = parts.pop(row["object"])
+            geometry = {
+                "type": "Multi" * bool(others) + "Polygon",
+                "coordinates": own if others else first,
+            }
+            yield geometry, names.index(row["class"]), row
+
+    def _regions(self) -> Iterator[Region]:
         mask, grid = self.kept(Masks.layer), self.staged.grid
         if is_background(self.staged.legend.names[BACKGROUND]):
             mask = mask.map(lambda ids: np.where(ids == BACKGROUND, np.uint8(VOID), ids))

@@ -13,12 +13,13 @@ from pathlib import Path
 from segacil_ext.errors import warn
 from segacil_ext.files.atomic import real_path, write_file
 from segacil_ext.files.spreadsheets import as_text
+from segacil_ext.outputs import objects, sizes
 from segacil_ext.outputs.folder import OutputFolder
 from segacil_ext.outputs.jobs import Job, folded, numbered
 from segacil_ext.outputs.manifest import Entry, Manifest
 from segacil_ext.outputs.writer import Legend, Row, Staged, Writer
 from segacil_ext.raster.packed import Spool
-from segacil_ext.raster.picture import slice_name
+from segacil_ext.raster.picture import Picture, slice_name
 from segacil_ext.raster.windows import Size
 
 # A commit rewrites the tables, so it waits for some seconds, and for many times its own duration.
@@ -63,8 +64,12 @@ class Predictions:
         if others and self.written:
             warn(f"{self.folder.root} also holds another model's masks, of {others} image(s)")
 
-    def writers(self, job: Job, index: int | None, size: Size) -> list[Writer]:
-        """For one slice. Any thread may ask for them, and use them."""
+    def writers(
+        self, job: Job, index: int | None, size: Size, picture: Picture | None = None
+    ) -> list[Writer]:
+        """For one slice, whose `picture` its objects need. Any thread may use them."""
+        if picture:
+            self._staged[job].pictures[index] = picture
         return [kind(self._staged[job], index, size) for kind in self.kinds]
 
     def closed(self, job: Job) -> None:
@@ -148,10 +153,25 @@ class Predictions:
                     manifest.hashes.pop(file, None)
             manifest.images |= entered.values()
             for table in {*tables, *manifest.tables}:
-                kept = self._take_rows(manifest, table, gone)
+                every = self._take_rows(manifest, table, gone) + tables.get(table, [])
+                if table == objects.TABLE:
+                    files |= self._plot(manifest, every)
+                if not every and table not in tables:
+                    del manifest.tables[table]
+                    continue
                 name = manifest.tables[table] = self._table_file(table)
-                files[name] = _save_table(kept + tables.get(table, []), folder.staging / name)
+                always = objects.COLUMNS if table == objects.TABLE else ()
+                files[name] = _save_table(every, folder.staging / name, always)
         self.written |= {job: entry for job, (_, entry) in entered.items()}
+
+    def _plot(self, manifest: Manifest, rows: Sequence[Row]) -> dict[str, Path]:
+        if not self.folder.is_free(sizes.FILE):
+            warn(f"{self.folder.root / sizes.FILE} is not as predict left it, so it stays")
+            return {}
+        manifest.hashes.pop(sizes.FILE, None)
+        return (
+            {sizes.FILE: sizes.plot_sizes(rows, self.folder.staging / sizes.FILE)} if rows else {}
+        )
 
     def _take_rows(self, manifest: Manifest, table: str, but: set[str]) -> list[Row]:
         name, cells = manifest.tables.get(table), set(map(as_text, but))
@@ -179,11 +199,12 @@ def _prefixes(job: Job) -> Iterator[str]:
     yield from (f"{name}/" for name in numbered(above))
 
 
-def _save_table(rows: Sequence[Row], path: Path) -> Path:
+def _save_table(rows: Sequence[Row], path: Path, always: Sequence[str]) -> Path:
     """A column with no value is left out. Excel takes a file for UTF-8 only if it is marked so."""
     filled = {column for row in rows for column, value in row.items() if value}
     filled |= {"unit"} if "area" in filled else set()
     columns = dict.fromkeys(column for row in reversed(rows) for column in row if column in filled)
+    columns = dict.fromkeys(always) | columns
     writer = csv.DictWriter(text := io.StringIO(newline=""), list(columns), extrasaction="ignore")
     writer.writeheader()
     writer.writerows(rows)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,11 @@ from PIL import Image, PngImagePlugin
 from segacil_ext.files.mark import MARK
 from segacil_ext.labels.classes import Colour
 from segacil_ext.labels.palette import palette
+from segacil_ext.objects.finding import Counting
 from segacil_ext.outputs.jobs import Job
 from segacil_ext.raster.grid import Grid, Scale
 from segacil_ext.raster.packed import Packed, Spool
+from segacil_ext.raster.picture import Picture
 from segacil_ext.raster.plane import Array, Plane
 from segacil_ext.raster.windows import Size, Window
 
@@ -31,6 +33,7 @@ class Result(NamedTuple):
     mask: Bytes  # (h, w) class ids, and VOID for no data
     confidence: Bytes | None  # (h, w), if a writer needs it
     picture: Bytes  # (h, w, 3), as the encoder sees it
+    heights: Bytes | None = None  # (h, w), of a model that has learned objects
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Legend:
     colours: Sequence[Colour]
     codes: Sequence[int]  # in maps
     scale: Scale | None = None  # in place of the images' own
+    counting: Counting | None = None  # if objects are wanted
+    min_area: float | None = None
 
     @cached_property
     def palette(self) -> Bytes:
@@ -68,6 +73,9 @@ class Staged:
     rows: dict[str, dict[int | None, list[Row]]] = field(default_factory=dict)  # by table and slice
     layers: dict[tuple[str, int | None], Packed] = field(default_factory=dict)  # by name and slice
     texts: dict[int | None, list[slice]] = field(default_factory=dict)  # each slice's polygons
+    # Where objects are wanted: each slice's file, to measure, and the rows of its objects.
+    pictures: dict[int | None, Picture] = field(default_factory=dict)
+    objects: dict[int | None, list[dict[str, Any]]] = field(default_factory=dict)
 
     @cached_property
     def grid(self) -> Grid:

@@ -94,7 +94,7 @@ class Export(Progress):
             (item.original if item.original.exists() else item.copy, _file_name(item))
             for item in items
         ]
-        with planned(named, out, overlays=False, confidence=False) as made:
+        with planned(named, out, overlays=False, confidence=False, objects=model.objects) as made:
             size = self._asked.pixel_size
             predict(model, made, given_scale(size) if size else None, self)
         return list(map(self._explain, made.problems))

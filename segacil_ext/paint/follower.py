@@ -151,7 +151,7 @@ class Follower:
             return
         in_full |= self._part_seconds * len(overlay.parts) < _QUICK
         sketch, started = None if in_full else scorer.sketch(part), time.monotonic()
-        mask, confidence = sketch or scorer.predict(scorer.score(part))
+        mask, confidence, _ = sketch or scorer.predict(scorer.score(part))
         assert confidence is not None
         ids, levels = np.array(lessons.ids, np.uint8)[mask.cpu().numpy()], confidence.cpu().numpy()
         if sketch is None:

@@ -18,21 +18,25 @@ from segacil_ext.raster.raster import Raster
 AnyImage = Tensor | Image.Image | NDArray[Any] | str | os.PathLike[str]
 
 
-def as_raster(image: object, intake: Intake, name: str = "the image") -> Raster:
+def as_picture(image: object, intake: Intake, name: str = "the image") -> Picture | Tensor:
     """A tensor is taken as it is, and all else as a file would be read."""
     if isinstance(image, str | os.PathLike):
-        image = read_picture(Path(image))
-    elif isinstance(image, Image.Image):
-        image = from_pillow(image, name)
-    elif isinstance(image, np.ndarray):
-        image = _from_array(image, intake, name)
-    if isinstance(image, Picture):
-        values, valid = intake.planes(image)
-        return Raster(values, image.name, is_deep=image.is_deep, valid=valid)
-    if not isinstance(image, Tensor):
+        return read_picture(Path(image))
+    if isinstance(image, Image.Image):
+        return from_pillow(image, name)
+    if isinstance(image, np.ndarray):
+        return _from_array(image, intake, name)
+    if not isinstance(image, Picture | Tensor):
         raise TypeError(
             f"an image must be a tensor, array, PIL image or path, not {type(image).__name__}"
         )
+    return image
+
+
+def as_raster(given: object, intake: Intake, name: str = "the image") -> Raster:
+    if isinstance(image := as_picture(given, intake, name), Picture):
+        values, valid = intake.planes(image)
+        return Raster(values, image.name, is_deep=image.is_deep, valid=valid)
     if image.dtype != torch.uint8 and not image.is_floating_point():
         raise TypeError(f"an image must be uint8 or floating point, not {image.dtype}")
     bands = 3 + len(intake.extras)

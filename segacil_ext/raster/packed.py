@@ -79,3 +79,8 @@ class Packed:
             data = self._spool.get(data)
         zstd_decode(data, out=values.reshape(-1).view(np.uint8).data)
         return values
+
+
+def kept(plane: Plane) -> Plane:
+    """For one that is read many times. If it is too large to hold, it is packed."""
+    return Packed.of(plane).plane() if plane.block else plane

@@ -11,18 +11,22 @@ from torch import Tensor
 
 from segacil_ext.errors import warn
 from segacil_ext.labels.classes import BACKGROUND, VOID, check_limit
-from segacil_ext.labels.dataset import Sample
+from segacil_ext.labels.dataset import Drawn, Sample
 from segacil_ext.labels.folder import Folder
-from segacil_ext.labels.marks import kept
+from segacil_ext.labels.marks import Marks
 from segacil_ext.labels.matching import Former, match_folder
 from segacil_ext.labels.table import ClassTable
+from segacil_ext.objects.finding import Counting, find
+from segacil_ext.objects.matching import Matches
+from segacil_ext.objects.splitting import Objects
+from segacil_ext.objects.targets import shapes_of
 from segacil_ext.raster.given import as_raster
 from segacil_ext.raster.intake import Intake
+from segacil_ext.raster.packed import Packed, kept
 from segacil_ext.raster.plane import Plane
 from segacil_ext.raster.raster import Raster
 from segacil_ext.scoring.metrics import Confusion
 from segacil_ext.scoring.scorer import Scorer
-from segacil_ext.scoring.upsampling import Piece
 
 _WORST = 5  # images
 
@@ -65,19 +69,40 @@ def evaluate(
     truth = np.array([*ids, *[VOID] * (VOID + 1 - len(ids))], np.uint8)
     scored = sorted(set(ids) - {VOID})
     seen_as = torch.tensor([c if c in scored else BACKGROUND for c in range(VOID + 1)]).byte()
+    on_strokes = 2 * survey.pixels(VOID) > sum(map(survey.pixels, range(VOID + 1)))
     confusion = Confusion(len(names), VOID)
     each: dict[str, Tensor] = defaultdict(lambda: torch.zeros(2, len(scored), dtype=torch.float64))
+    matches = None
     for scorer, samples, within in rounds:
-        pairs = folder.progress.read(
-            partial(_read, scorer.recipe.intake, within), samples, "Evaluating"
+        counts = not (within or on_strokes)  # objects, where the labels or the model have them
+        read = partial(
+            _read,
+            scorer.recipe.intake,
+            within,
+            bool(counts and (scorer.lore or folder.masks.objects)),
+            counts,
         )
-        for raster, mask, windows in scorer.windows(pairs, Piece.best_classes):
-            own = Confusion(len(names), VOID)
-            for window, predicted in windows:
+        pairs = folder.progress.read(read, samples, "Evaluating")
+        for raster, (mask, objects), windows in scorer.windows(
+            pairs, partial(scorer.predict, confidence=False)
+        ):
+            own, layers = Confusion(len(names), VOID), [Packed(raster.size), Packed(raster.size)]
+            for window, (predicted, _, heights) in windows:
+                seen = seen_as[predicted.cpu().int()]
                 if (labels := mask.read(window)).min() < VOID:
-                    own.add(torch.from_numpy(truth[labels]), seen_as[predicted.cpu().int()])
+                    own.add(torch.from_numpy(truth[labels]), seen)
+                for layer, values in zip(layers, (seen, heights), strict=True) if objects else ():
+                    if values is not None:
+                        layer.write(window, values.numpy())
             confusion.matrix += own.matrix
             each[raster.name] += torch.stack(own.overlaps())[:, scored]
+            if objects:
+                relief, matches = layers[1].plane() if scorer.lore else None, matches or Matches()
+                found = find(layers[0].plane(), relief, how := scorer.counting(names))
+                known = mask.map(truth.take)
+                matches.add(
+                    _true_objects(known, objects, how), found, known.map(lambda own: own != VOID)
+                )
     by_image = [
         (100 * float((hits / unions)[unions > 0].mean()), name)
         for name, (hits, unions) in each.items()
@@ -97,7 +122,8 @@ def evaluate(
         },
         "accuracy": confusion.accuracy(),
         "kappa": confusion.kappa(),
-        "on_strokes": 2 * survey.pixels(VOID) > sum(map(survey.pixels, range(VOID + 1))),
+        "on_strokes": on_strokes,
+        "objects": matches and matches.report(names),
         "confusion": {"classes": list(names), "pixels": confusion.matrix.tolist()},
         "worst_images": [{"image": path, "miou": miou} for miou, path in sorted(by_image)[:_WORST]],
         "images": len(dataset.samples),
@@ -106,14 +132,27 @@ def evaluate(
 
 
 def _read(
-    intake: Intake, within: Callable[[Sample], Plane] | None, sample: Sample
-) -> tuple[Raster, Plane]:
-    """What is not scored need not be predicted."""
-    picture, (mask, _) = sample.opened()
+    intake: Intake,
+    within: Callable[[Sample], Plane] | None,
+    always: bool,
+    counts: bool,
+    sample: Sample,
+) -> tuple[Raster, Drawn]:
+    """It has objects if it `counts` them: `always`, or where its labels tell them apart."""
+    picture, (mask, objects) = sample.opened()
     if within:
-        mask = kept(
-            mask.map(lambda own, counts: np.where(counts, own, np.uint8(VOID)), within(sample))
-        )
+        mask = kept(mask.map(lambda own, fold: np.where(fold, own, np.uint8(VOID)), within(sample)))
     raster = as_raster(picture, intake)
-    raster.name, raster.valid = sample.name, mask.map(lambda own: own != VOID)
-    return raster, mask
+    raster.name = sample.name
+    if always or (counts and objects):
+        return raster, Drawn(mask, Marks.of_bytes(mask).with_objects(objects).objects)
+    raster.valid = mask.map(lambda own: own != VOID)  # what is not scored need not be predicted
+    return raster, Drawn(mask)
+
+
+def _true_objects(mask: Plane, numbers: Plane, how: Counting) -> Objects:
+    """Those of the model's classes."""
+    labels = shapes_of(numbers, mask.map(lambda own: own.astype(np.int16))).labels
+    counts = np.append(how.is_object, [False] * (VOID + 1 - len(how.is_object)))[labels]
+    counts[0] = False
+    return Objects(numbers.map(lambda own: own * counts[own]), labels + 1)

@@ -25,6 +25,7 @@ class Piece:
     steps: Sequence[float]  # the scores to a pixel, down and across
     corner: Size = (0, 0)  # of the scores, on the whole image's grid
     valid: Tensor | None = None  # which of its pixels have data, unless all do
+    relief: Tensor | None = None  # (1, h, w), where objects are wanted of a model that has them
 
     @classmethod
     def whole(cls, scores: Tensor, height: int, width: int) -> Self:

@@ -18,6 +18,7 @@ from segacil_ext.labels.classes import ids_by_key, name_key
 from segacil_ext.labels.matching import followed
 from segacil_ext.learning import backfill
 from segacil_ext.learning.history import Backfill, StepRecord
+from segacil_ext.learning.object_sums import ObjectSums
 from segacil_ext.learning.stacks import are_one_stack
 from segacil_ext.segmenter.model import Segmenter
 from segacil_ext.settings import CHOSEN, describe_scales
@@ -50,8 +51,8 @@ def merge(
 
     with result.changing():
         result.intake = intake
-        changes = [_learned_by(model, result) for _, model in others]
-        changes += [-_learned_by(base, result)] * len(others) if base else []
+        changes = [_learned_by(model, result, 1) for _, model in others]
+        changes += [_learned_by(base, result, -1) for _ in others] if base else []
         total = sum(changes[1:], changes[0])
         exact(result.head).apply_change(total, "the base holds rows that the models lack")
         for _, model in others:
@@ -69,10 +70,19 @@ def merge(
     return result
 
 
-def save_step(model: Segmenter, before: Change, path: StrPath) -> None:
-    """Writes what the model's last step has changed since its head had learned `before`."""
+def save_step(
+    model: Segmenter, before: Change, path: StrPath, objects: ObjectSums | None = None
+) -> None:
+    """Writes what the model's last step has changed since its head had learned `before`, and
+    it had those `objects`."""
     change = exact(model.head).learned() + -before
-    STEP.save(path, Contents(change.to_tensors(), {"id": model.history.steps[-1].id}))
+    own = model.object_sums + -objects if model.object_sums and objects else model.object_sums
+    STEP.save(
+        path,
+        Contents(
+            change.to_tensors() | (own.named() if own else {}), {"id": model.history.steps[-1].id}
+        ),
+    )
 
 
 def subtract(model: Segmenter, path: StrPath) -> StepRecord:
@@ -82,6 +92,7 @@ def subtract(model: Segmenter, path: StrPath) -> StepRecord:
     history, names = model.history, model.class_names
     with STEP.open(path) as contents:
         step_id, change = contents.settings["id"], Change.from_tensors(contents.tensors)
+        objects = ObjectSums.among(contents.tensors)
     step = next((step for step in history.steps if step.id == step_id), None)
     if step is None:
         raise ValueError(
@@ -103,6 +114,8 @@ def subtract(model: Segmenter, path: StrPath) -> StepRecord:
     refusal = "cannot subtract: the step holds rows that this model no longer has"
     with model.changing():
         head.apply_change(-change.renumbered(ids), refusal)
+        if objects and model.object_sums:
+            model.object_sums += -objects.renumbered(ids)
         history = model.history
         history.steps = [
             _without(other, step, change) for other in history.steps if other is not step
@@ -201,13 +214,17 @@ def _refuse_shared(images: Sized) -> None:
         raise about(ValueError(message), "images")
 
 
-def _learned_by(other: Segmenter, model: Segmenter) -> Change:
-    """In the ids of `model`, which gets any class that it lacks."""
+def _learned_by(other: Segmenter, model: Segmenter, sign: int) -> Change:
+    """In the ids of `model`, which gets any class that it lacks, and the other's objects."""
     classes, ids = model.checked_classes().matched(
         _names_in(model, other), dict(enumerate(other.colours)), dict(enumerate(other.codes))
     )
     model.set_classes(classes)
-    return exact(other.head).learned().renumbered(ids)
+    if objects := other.object_sums and other.object_sums.renumbered(ids):
+        own = model.object_sums or ObjectSums.none(exact(model.head))
+        model.object_sums = own + (objects if sign > 0 else -objects)
+    change = exact(other.head).learned().renumbered(ids)
+    return change if sign > 0 else -change
 
 
 def _names_in(model: Segmenter, other: Segmenter) -> list[str]:

@@ -24,19 +24,22 @@ from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.dataset import Sample
 from segacil_ext.labels.folder import Folder
-from segacil_ext.labels.marks import Marks, kept, looked_up
+from segacil_ext.labels.marks import Marks, looked_up
 from segacil_ext.learning.history import History
 from segacil_ext.learning.ledger import Claim, Ledger
 from segacil_ext.learning.move import Move, move
+from segacil_ext.learning.object_sums import ObjectSums
 from segacil_ext.learning.soft_labels import SoftLabels
 from segacil_ext.learning.visits import Visit
 from segacil_ext.raster import shapes
 from segacil_ext.raster.given import as_raster
+from segacil_ext.raster.packed import kept
 from segacil_ext.raster.plane import Array, Plane
 from segacil_ext.raster.windows import Size, Window, size_of
 from segacil_ext.recent import Recent
 from segacil_ext.scoring.evaluation import Round
 from segacil_ext.scoring.scorer import Scorer
+from segacil_ext.segmenter.parts import solved_lore
 from segacil_ext.settings import ModelSettings
 
 _FEWEST_IMAGES = 3  # in the model, for whole ones to be held out
@@ -56,7 +59,9 @@ class HoldOut:
         settings: ModelSettings,
         recipes: tuple[Recipe, Recipe],
         folder: Folder,
+        object_sums: ObjectSums | None,
     ) -> None:
+        self._object_sums = object_sums
         self._head, self._history, self._names, self._settings = head, history, names, settings
         self._learned_with, self._recipe = _remembering(*recipes)
         self._folder, self._ledger = folder, Ledger(history, head, names, self._learned_with)
@@ -151,6 +156,7 @@ class HoldOut:
             SoftLabels(head, self._history, self._names),
             self._history.images_of(self._names),
         )
+        objects = None if self._within else self._object_sums
         with head.step("gram") as step:
             for sample in self._folder.progress.track(samples, "Holding out", len(samples)):
                 raster = as_raster(sample.picture(), self._learned_with.intake)
@@ -166,12 +172,19 @@ class HoldOut:
                     else:
                         images = [n - (label in old.marks.held) for label, n in enumerate(images)]
                     (moved,) = move(head, step, [Move.of(view, [old], picks)], hashed=True)
-                    soft.follow(
-                        Visit(raster, Claim([place], 1, ""), {place: old}, None, marks), moved
-                    )
+                    visit = Visit(raster, Claim([place], 1, ""), {place: old}, None, marks)
+                    soft.follow(visit, moved)
+                    scale = self._learned_with.scale or 1
+                    objects = objects and objects.following(visit, moved, head, scale)
         soft.presume()
         images = self._history.outweighed(self._names, images)[: len(head.counts)]
-        return Scorer(self._recipe, head, images, self._settings)
+        return Scorer(
+            self._recipe,
+            head,
+            images,
+            self._settings,
+            solved_lore(head, objects) if objects else None,
+        )
 
 
 def _regions(mask: Plane, dealt: Counter[int]) -> Plane:

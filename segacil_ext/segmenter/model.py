@@ -34,6 +34,7 @@ from segacil_ext.learning.examples import (
     unmarked,
 )
 from segacil_ext.learning.lesson import Lesson
+from segacil_ext.learning.object_sums import ObjectSums
 from segacil_ext.learning.pseudo_labels import Guesser, guesses
 from segacil_ext.learning.rules import Replacing, Rule, Uniting, Updating
 from segacil_ext.learning.settling import Standing
@@ -45,6 +46,7 @@ from segacil_ext.scoring.evaluation import Round, evaluate
 from segacil_ext.scoring.scorer import Scorer
 from segacil_ext.scoring.upsampling import Piece
 from segacil_ext.segmenter import record
+from segacil_ext.segmenter.counting import FoundObjects, found_objects
 from segacil_ext.segmenter.holding_out import HoldOut
 from segacil_ext.segmenter.parts import Parts
 from segacil_ext.settings import (
@@ -89,12 +91,15 @@ class Segmenter(Parts):
         emphasis: what counts most in a pixel's row: "shapes" or "bands", or "even".
         polish: as part of refining cells, smooths the probabilities.
         zooms: the encoder's scales, as multiples of a single `scale`.
+        objects: it also learns to tell single objects apart, for `predict_objects`.
     """
 
-    def scorer(self) -> Scorer:
+    def scorer(self, *, objects: bool = False) -> Scorer:
         names = self.checked_classes().names[: len(self.head.counts)]
         images = self.history.outweighed(names, self.history.images_of(names))
-        return Scorer(self.recipe, self.head, images, self._settings())
+        return Scorer(
+            self.recipe, self.head, images, self._settings(), self.lore() if objects else None
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         """Float32 scores at the images' size, (B, classes, H, W)."""
@@ -119,6 +124,15 @@ class Segmenter(Parts):
         unlearned = len(self.class_names) - len(learned)
         return nn.functional.pad(learned, (0, 0, 0, 0, 0, unlearned)) if unlearned else learned
 
+    def predict_objects(self, image: AnyImage, *, min_area: float | None = None) -> FoundObjects:
+        """A number for each object, and their table, for any image that `predict` takes.
+
+        Args:
+            min_area: of an object, in the file's own unit or else in pixels. By default it follows
+                from the objects that the model has learned.
+        """
+        return found_objects(self.scorer(objects=True), self.class_names, image, min_area)
+
     def evaluate(
         self, folder: Folder | StrPath, *, hold_out: bool = True, learned_with: Recipe | None = None
     ) -> dict[str, Any]:
@@ -128,14 +142,16 @@ class Segmenter(Parts):
             hold_out: an image that the model has learned is scored by a head that has not.
             learned_with: the model's recipe, if its scale or range has been changed since.
         """
-        settings, scorer = self.checked_settings(), self.scorer()
-        folder = as_folder(folder, "val").as_read_before(self.habits)
+        settings, scorer = self.checked_settings(), self.scorer(objects=True)
+        folder = as_folder(folder, "val").for_a_model(self.habits, objects=self.objects)
         classes, history, held_out = self.checked_classes(), self.history, None
         later = {name for step in history.steps[1:] for name in step.added}
         rounds: Iterable[Round] = [Round(scorer, folder.survey().dataset.samples)]
         if hold_out:
             recipes = learned_with or self.recipe, self.recipe
-            holding = HoldOut(self.head, history, classes.names, settings, recipes, folder)
+            holding = HoldOut(
+                self.head, history, classes.names, settings, recipes, folder, self.object_sums
+            )
             rounds, held_out = holding.rounds(scorer), holding.summary()
         return evaluate(rounds, classes, history.former, later, folder) | {"held_out": held_out}
 
@@ -159,7 +175,7 @@ class Segmenter(Parts):
             range: the values that are black and white in images of more than 8 bits. By default
                 the first such images decide it.
         """
-        folder = as_folder(folder, "train").as_read_before(self.habits)
+        folder = as_folder(folder, "train").for_a_model(self.habits, objects=self.objects)
         asked = ImageSettings(tuple(channels or ()) or None, range)
         survey, settings = folder.survey(), self.checked_settings()
         revisits = settings.revisit is not False and self.head.has_sums and not again
@@ -174,7 +190,9 @@ class Segmenter(Parts):
             backfills = settings.backfills and bool(counts and syllabus.late)
             if backfills and rule.needs_ledger and not self.history.has_gaps(self.head):
                 backfills = self.history.holds_other_than(image_ids(folder, self.intake))
-            examples = from_folder(folder, syllabus.ids, syllabus.covers, self.intake)
+            examples = from_folder(
+                folder, syllabus.ids, syllabus.covers, self.intake, objects=self.objects
+            )
             notes = {"data": str(folder.path), "data_sha256": survey.digest, "time": _now()}
             report, tally = self._step(
                 examples, rule, "auto", folder.team, notes, backfills=backfills
@@ -193,7 +211,13 @@ class Segmenter(Parts):
         )
 
     def teach(self, batches: Batches, method: Method, team: Team) -> StepReport:
-        examples = from_batches(batches, self.head.ignore_index, len(self.class_names), self.intake)
+        examples = from_batches(
+            batches,
+            self.head.ignore_index,
+            len(self.class_names),
+            self.intake,
+            objects=self.objects,
+        )
         is_new = not len(self.head.counts)
         settings = self.checked_settings()
         with self.changing():
@@ -244,7 +268,8 @@ class Segmenter(Parts):
         if label in (BACKGROUND, target := classes.require(new)):
             raise ValueError(f"{names[label]!r} cannot become part of {names[target]!r}")
         joined = [target if other == label else other for other in range(len(names))]
-        exact(self.head).renumber([other - (other > label) for other in joined])
+        exact(self.head).renumber(ids := [other - (other > label) for other in joined])
+        self.object_sums = self.object_sums and self.object_sums.renumbered(ids)
         if target == BACKGROUND:  # the class is deleted, and its name is free for a new one
             self.history.rename({names[label]: None})
         else:
@@ -265,7 +290,9 @@ class Segmenter(Parts):
             "encoder_fingerprint": self.checked_fingerprint(),
             "unset": sorted(self._unset()),
         }
-        record.Record(self.encoder, self.head, self.history, settings).save(path)
+        record.Record(
+            self.encoder, self.head, self.history, settings, self.object_sums, self.lore()
+        ).save(path)
 
     @classmethod
     def load(cls, path: StrPath, *, encoder: nn.Module | None = None) -> Self:
@@ -278,12 +305,13 @@ class Segmenter(Parts):
     @classmethod
     def open(cls, path: StrPath, template: nn.Module | None = None, *, to_predict: bool) -> Self:
         with record.opened(path, template, to_predict=to_predict) as contents:
-            encoder, head, history, saved = contents
+            encoder, head, history, saved, object_sums, lore = contents
             model = cls(encoder, head, saved["class_names"], **saved["settings"])
             model.set_classes(ClassTable.of(saved["class_names"], saved["colours"], saved["codes"]))
             model.habits = [Habit(*habit) for habit in saved["habits"]]
             model.preprocessing = Preprocessing(**saved["preprocessing"])
             model.intake, model.history = Intake(**saved["intake"]), history
+            model.object_sums, model._lore = object_sums, (None, lore) if lore else None
             model.leave_to_first_step(saved["unset"])
             history.seal(head)
             if len(head.counts):
@@ -336,11 +364,14 @@ class Segmenter(Parts):
             if len(set(team.share(learned_with))) > 1:
                 raise ValueError("the workers' encoders differ")
         tally = lesson.tally
+        if lesson.objects:
+            self.object_sums = lesson.objects + (self.object_sums or ObjectSums.none(exact(head)))
         if tally.images or tally.removed or not (tally.unchanged or tally.unknown):
             lesson.record(notes)
             notices.of_pseudo_labels(tally, history, names)
         if has_gaps and (tally.images or tally.removed):
             notices.of_gaps(tally)
+        self.object_sums = self.object_sums if step.report.classes else None
         self._learned_with = learned_with if step.report.classes else None
         self._left = {} if step.report.classes else self._left
         return step.report, tally

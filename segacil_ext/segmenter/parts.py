@@ -22,7 +22,9 @@ from segacil_ext.labels.folder import Folder
 from segacil_ext.labels.habits import Habit
 from segacil_ext.labels.table import ClassTable
 from segacil_ext.learning.history import History
+from segacil_ext.learning.object_sums import ObjectSums
 from segacil_ext.raster.intake import Intake
+from segacil_ext.scoring.relief import Lore
 from segacil_ext.settings import (
     CHOSEN,
     ENCODER_DEFAULTS,
@@ -34,8 +36,13 @@ from segacil_ext.settings import (
     ModelSettings,
     Scale,
     checked_min_pixels,
+    for_objects,
 )
 from segacil_ext.team import Team
+
+
+def solved_lore(head: AnalyticHead, sums: ObjectSums) -> Lore:
+    return Lore.solved(head, sums.cross, sums.least(len(head.counts)), sums.has_touching)
 
 
 class Parts(Learner):
@@ -67,6 +74,7 @@ class Parts(Learner):
         emphasis: str | None = None,
         polish: bool = ModelSettings.polish,
         zooms: Sequence[float] | None = None,
+        objects: bool = False,
     ) -> None:
         super().__init__()
         self.pseudo_labels, self.tau, self.backfill, self.polish = (
@@ -89,6 +97,7 @@ class Parts(Learner):
             "emphasis": emphasis,
         }
         given = {name: value for name, value in given.items() if value is not None}
+        given = for_objects(given) if objects else given
         unset = CHOSEN - given.keys() - ({"min_pixels"} if min_pixels or max_pixels else set())
         if isinstance(encoder, Encoder):
             given = {
@@ -110,6 +119,8 @@ class Parts(Learner):
         self.head: Head = head
         self.set_classes(ClassTable.of(class_names))
         self.history, self.habits = History(), list[Habit]()
+        self.object_sums: ObjectSums | None = None  # until it has learned some
+        self._lore: tuple[object, Lore] | None = None  # and what that was solved from
         self._learned_with: str | None = None  # the encoder's fingerprint
         self.checked_settings()
         self.leave_to_first_step(unset)
@@ -117,6 +128,20 @@ class Parts(Learner):
     @property
     def features(self) -> str:
         return self._features
+
+    @property
+    def objects(self) -> bool:
+        return self.recipe.learns_objects
+
+    def lore(self) -> Lore | None:
+        """Of its objects. A model with no sums has that of its file."""
+        head, sums = self.head, self.object_sums
+        if sums and isinstance(head, AnalyticHead) and len(head.counts):
+            if not self._lore or self._lore[0] != (sums, head.counts.tolist(), head.gamma):
+                self._lore = (sums, head.counts.tolist(), head.gamma), solved_lore(head, sums)
+        elif head.has_sums:
+            return None
+        return self._lore and self._lore[1]
 
     @property
     def recipe(self) -> Recipe:
@@ -130,7 +155,8 @@ class Parts(Learner):
         if self._unset() - OF_THE_HEAD - {"emphasis"}:
             trial = intake.extended(survey.levels(), asked, all_bands=True)
             if reason := self._choose(
-                lambda: choosing.read(survey, survey.readings, trial), folder.team
+                lambda: choosing.read(survey, survey.readings, trial, objects=self.objects),
+                folder.team,
             ):
                 folder.progress.note(reason)
         if is_new or intake.bands:

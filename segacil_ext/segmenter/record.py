@@ -18,6 +18,8 @@ from segacil_ext.head.scoring import ScoringHead
 from segacil_ext.labels.matching import Successor
 from segacil_ext.learning.entries import Entry
 from segacil_ext.learning.history import Backfill, History, StepRecord
+from segacil_ext.learning.object_sums import ObjectSums
+from segacil_ext.scoring.relief import Lore
 from segacil_ext.segmenter.migrations import UPGRADES
 
 FORMAT = Format("model", UPGRADES)
@@ -35,6 +37,8 @@ class Record(NamedTuple):
     head: Head
     history: History
     settings: dict[str, Any]  # the rest, as JSON
+    object_sums: ObjectSums | None
+    lore: Lore | None
 
     def save(self, path: StrPath) -> None:
         parts = {
@@ -42,7 +46,12 @@ class Record(NamedTuple):
             "head": self.head.to_contents(),
             "history": _to_contents(self.history),
         }
-        FORMAT.save(path, Contents.join(parts, **self.settings, head_kind=self.head.kind))
+        parts |= {"lore": self.lore.to_contents()} if self.lore else {}
+        contents = Contents.join(parts, **self.settings, head_kind=self.head.kind)
+        contents.tensors.update(
+            self.object_sums.named() if self.object_sums and self.head.has_sums else {}
+        )
+        FORMAT.save(path, contents)
 
 
 @contextmanager
@@ -59,6 +68,8 @@ def opened(path: StrPath, template: nn.Module | None, *, to_predict: bool) -> It
             (kind.for_predicting if to_predict else kind.from_contents)(contents.part("head")),
             _from_contents(contents.part("history")),
             contents.settings,
+            ObjectSums.among(contents.tensors),
+            Lore.from_contents(contents.part("lore")) if "lore" in contents.settings else None,
         )
 
 

@@ -1,6 +1,6 @@
 """Teaches a model file one folder, as one step."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from segacil_ext.files.header import open_header
 from segacil_ext.fit import FolderReport
 from segacil_ext.head.analytic import AnalyticHead, exact
 from segacil_ext.labels.folder import Folder
-from segacil_ext.labels.habits import Habit
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter, combining, load_encoder
 from segacil_ext.segmenter.building import encoder_for, new_model
@@ -45,8 +44,9 @@ def learn(
     """Creates the model at `path`, or adds a step to it. It is replaced whole or not at all."""
     step_out = settings.step_out
     _check_outputs(path, step_out)
-    folder = Folder(data, settings.split, progress, team, settings.masks).as_read_before(
-        _habits(path)
+    habits, objects = model_file.reading_of(path)
+    folder = Folder(data, settings.split, progress, team, settings.masks).for_a_model(
+        habits, objects=objects
     )
     folder.survey()
     with ExitStack() as locks:
@@ -65,24 +65,14 @@ def learn(
             _apply(settings, model, path)
         model.to(device)
         model.suit(folder, settings.images)
-        before = exact(model.head).learned() if step_out else None
+        before, had = exact(model.head).learned() if step_out else None, model.object_sums
         report = model.learn(folder, settings.replace, again=settings.again)
         model.revisit = model.revisit or None  # only a promise is kept for later steps
         if team.leads and _summary(model) != saved:
             if step_out and before and report.new + report.changed:
-                combining.save_step(model, before, _waiting(step_out))
+                combining.save_step(model, before, _waiting(step_out), had)
             model_file.save_solved(model, path, progress)
     return model, report
-
-
-def _habits(path: Path) -> list[Habit]:
-    """From the header, so that a folder is checked before any model is loaded."""
-    with (
-        suppress(OSError, ValueError, KeyError),
-        open_header(path) as header,
-    ):  # loading tells of it
-        return [Habit(*habit) for habit in header.settings()["habits"]]
-    return []
 
 
 def _summary(model: Segmenter) -> object:
@@ -147,6 +137,9 @@ def first_model(settings: LearnSettings, device: torch.device, team: Team) -> Se
 def _apply(settings: LearnSettings, model: Segmenter, path: Path) -> None:
     """To a model that has learned, which refuses those that its first step has fixed."""
     model.head.require_learning()
+    if settings.masks.objects and not model.objects:
+        message = f"{path} has not learned objects from its first step on; start a new model"
+        raise about(ValueError(message), "objects")
     encoder = model.encoder
     assert isinstance(encoder, Encoder)  # a command can load no other
     precision = None if settings.encoder_precision == "auto" else settings.encoder_precision

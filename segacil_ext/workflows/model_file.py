@@ -1,7 +1,7 @@
 """Opening a model file to use it, and holding a file to change it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +9,26 @@ from filelock import FileLock, Timeout
 
 from segacil_ext.errors import about
 from segacil_ext.files.atomic import real_path, writable
+from segacil_ext.files.header import open_header
 from segacil_ext.labels.classes import check_limit
+from segacil_ext.labels.habits import Habit
 from segacil_ext.progress import Progress
 from segacil_ext.segmenter import Segmenter
-from segacil_ext.settings import ImageSettings, ModelSettings
+from segacil_ext.settings import OBJECTS, ImageSettings, ModelSettings
 from segacil_ext.workflows.devices import choose_device
+
+
+def reading_of(path: Path) -> tuple[list[Habit], bool]:
+    """A model's habits, and whether it has objects. Only its header is read."""
+    with (
+        suppress(OSError, ValueError, KeyError),
+        open_header(path) as header,
+    ):  # loading tells of it
+        saved = header.settings()
+        return [Habit(*habit) for habit in saved["habits"]], saved["settings"][
+            "emphasis"
+        ] == OBJECTS
+    return [], False
 
 
 def open_to_predict(

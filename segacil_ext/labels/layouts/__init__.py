@@ -56,8 +56,7 @@ def _read_pairs(path: Path, found: Pairs, findings: Findings, settings: MaskSett
         pairs[is_outlines(labels)].append((image, labels))
     if shapes and not masks:
         _refuse_idle(path, replace(settings, outside=None, unlabelled=settings.unlabelled or None))
-    if found.numbers_objects and settings == MaskSettings():
-        settings = MaskSettings(threshold=1)
+    settings = replace(settings, objects=settings.objects or found.numbers_objects)
     classes, samples = (
         read_masks(masks, found.classes, settings, findings) if masks else (found.classes, [])
     )
