@@ -26,6 +26,7 @@ class Reading:
     digest: bytes  # with the mask
     flipped: bool  # by an EXIF tag that keeps its size, so a mask would fit it either way
     levels: Levels
+    has_objects: bool  # which its labels tell apart
 
     @property
     def classes(self) -> set[int]:
@@ -35,7 +36,7 @@ class Reading:
 def inspect(sample: Sample, names: Sequence[str]) -> Reading | str:
     """What the sample holds, or what is wrong with it."""
     try:
-        picture, (mask, _) = sample.opened()
+        picture, (mask, objects) = sample.opened()
         flipped = picture.turn > 1 and (picture.turn <= 4 or len(set(mask.size)) == 1)
         if flipped and is_picture(sample.annotation):
             flipped = read_header(sample.annotation).turn != picture.turn
@@ -53,7 +54,7 @@ def inspect(sample: Sample, names: Sequence[str]) -> Reading | str:
         digest.update(key.encode(errors="replace"))
         for band in mask:
             digest.update(np.packbits(band == keys[key]).data)
-    return Reading(pixels, image_digest, digest.digest(), flipped, levels)
+    return Reading(pixels, image_digest, digest.digest(), flipped, levels, objects is not None)
 
 
 def _hashed(picture: Picture, levels: Levels) -> Plane:
@@ -75,6 +76,10 @@ class Survey:
     def digest(self) -> str:
         digests = sorted(reading.digest for reading in self.readings.values())
         return hashlib.sha256(b"".join(digests)).hexdigest()
+
+    @property
+    def has_objects(self) -> bool:
+        return any(reading.has_objects for reading in self.readings.values())
 
     def pixels(self, label: int) -> int:
         return sum(reading.pixels.get(label, 0) for reading in self.readings.values())

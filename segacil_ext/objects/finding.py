@@ -14,7 +14,11 @@ from segacil_ext.raster.windows import Window, blocks, size_of, widened, within
 LEVELS = 128  # of a learned height of 1, which is an object's core
 
 # Of learned heights. They were chosen on training images, each predicted from the others.
-_FLOOR, _FAINT, _SURE, _STEP = (round(LEVELS * share) for share in (0.05, 0.4, 0.6, 0.05))
+_FLOOR, _STEP = round(0.05 * LEVELS), round(0.05 * LEVELS)  # an outline; a dip between two tops
+_FAINT, _CLEAR, _SURE = (round(share * LEVELS) for share in (0.4, 0.58, 0.6))  # tops
+
+# A relief may be low on an object of a new size or shape. It cannot overrule a mask this confident.
+_CERTAIN = 235
 
 _DEPTH_LEVELS, _DEEPEST = 16, 96  # to a pixel; and the pixels beyond which all is one object
 _NECK = 0.8  # of the narrower part's width
@@ -37,7 +41,9 @@ class Counting:
         return replace(self, least=[area / pixel] * len(self.is_object))
 
 
-def find(mask: Plane, heights: Plane | None, how: Counting, spool: Spool | None = None) -> Objects:
+def find(
+    mask: Plane, confidence: Plane, heights: Plane | None, how: Counting, spool: Spool | None = None
+) -> Objects:
     """Their kinds are the mask's classes, plus 1."""
     table = np.zeros(max(256, len(how.is_object) + 1), np.int16)
     table[: len(how.is_object)] = np.multiply(how.is_object, np.arange(len(how.is_object)) + 1)
@@ -45,15 +51,31 @@ def find(mask: Plane, heights: Plane | None, how: Counting, spool: Spool | None 
     least = np.append(0, [_SPECK] * len(how.is_object) if how.least is None else how.least)
     if heights is None:
         return split(kinds, _shape_of(kinds, spool), least.tolist(), spool)
-    kinds = kinds.map(lambda own, high: own * (high > _FLOOR), heights)
-    relief = Relief(heights, _SURE, lambda top, low: top >= _FAINT and top - low > _STEP, _SURE)
-    found = split(kinds, relief, least.tolist(), spool)
+    kinds = kinds.map(
+        lambda own, high, sure: own * ((high > _FLOOR) | (sure >= _CERTAIN)), heights, confidence
+    )
+    relief = Relief(heights, _SURE, lambda top, low: top >= _FAINT and top - low > _STEP)
+    found = _without_faint(split(kinds, relief, least.tolist(), spool), heights, confidence)
     if not how.by_shape:
         return found
     parts = split(
         found.numbers, _shape_of(found.numbers, spool), least[found.kinds].tolist(), spool
     )
     return Objects(parts.numbers, found.kinds[parts.kinds])
+
+
+def _without_faint(found: Objects, heights: Plane, confidence: Plane) -> Objects:
+    count = len(found.kinds)
+    is_clear, margins = np.zeros(count, bool), np.zeros(count)
+    for band in found.numbers.bands():
+        if (numbers := found.numbers.read(band)).any():
+            is_clear[numbers[heights.read(band) >= _CLEAR]] = True
+            margins += np.bincount(
+                numbers.ravel(), confidence.read(band).ravel() - float(_CERTAIN), count
+            )
+    stays = (is_clear | (margins >= 0)) & (np.arange(count) > 0)
+    renumbered = (stays.cumsum() * stays).astype(np.int32)
+    return Objects(found.numbers.map(renumbered.take), np.append(0, found.kinds[stays]))
 
 
 def _shape_of(kinds: Plane, spool: Spool | None) -> Relief:

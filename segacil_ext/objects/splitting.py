@@ -33,7 +33,6 @@ class Relief:
     heights: Plane  # whole numbers, from 0 to 65535
     sure: int  # neighbours that are both this high are of one object
     holds_apart: Callable[[int, int], bool]  # by the lower of two tops, and the pass between them
-    lowest: int = 0  # an object's top
 
 
 class Objects(NamedTuple):
@@ -81,9 +80,7 @@ def split(
         smallest,
     )[groups]
     found = _pooled(basins, groups)
-    kept = np.flatnonzero(
-        (found.kinds > 0) & (found.pixels >= smallest[found.kinds]) & (found.tops >= relief.lowest)
-    )
+    kept = np.flatnonzero((found.kinds > 0) & (found.pixels >= smallest[found.kinds]))
     kept, numbers = kept[np.argsort(found.firsts[kept])], np.zeros(len(found.kinds), np.int32)
     numbers[kept] = np.arange(1, len(kept) + 1)
     return Objects(numbered.map(numbers[groups].take), np.append(0, found.kinds[kept]))

@@ -35,11 +35,12 @@ class Objects(Writer):
         assert legend.counting
         heights = self.kept("heights") if ("heights", self.index) in staged.layers else None
         how = legend.counting.above(legend.min_area, staged.grid)
-        found = find(self.kept(Masks.layer), heights, how, staged.spool)
+        confidence = self.kept("sureness")
+        found = find(self.kept(Masks.layer), confidence, heights, how, staged.spool)
         for band in found.numbers.bands():
             self.keep(LAYER, band, found.numbers.read(band))
         picture = staged.pictures.pop(self.index)
-        scene = measuring.Scene(picture.values, picture.valid, self.kept("sureness"), staged.grid)
+        scene = measuring.Scene(picture.values, picture.valid, confidence, staged.grid)
         rows = measuring.table(found._replace(numbers=self.kept(LAYER)), scene, legend.names)
         staged.objects[self.index] = rows
         staged.rows.setdefault(TABLE, {})[self.index] = [

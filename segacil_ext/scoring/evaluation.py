@@ -1,6 +1,6 @@
 """Scores a model on a folder."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,11 +22,14 @@ from segacil_ext.objects.splitting import Objects
 from segacil_ext.objects.targets import shapes_of
 from segacil_ext.raster.given import as_raster
 from segacil_ext.raster.intake import Intake
-from segacil_ext.raster.packed import Packed, kept
+from segacil_ext.raster.packed import kept
 from segacil_ext.raster.plane import Plane
 from segacil_ext.raster.raster import Raster
+from segacil_ext.raster.windows import Window
+from segacil_ext.scoring.layers import gathered
 from segacil_ext.scoring.metrics import Confusion
-from segacil_ext.scoring.scorer import Scorer
+from segacil_ext.scoring.scorer import Prediction, Scorer
+from segacil_ext.scoring.upsampling import Piece
 
 _WORST = 5  # images
 
@@ -72,37 +75,28 @@ def evaluate(
     on_strokes = 2 * survey.pixels(VOID) > sum(map(survey.pixels, range(VOID + 1)))
     confusion = Confusion(len(names), VOID)
     each: dict[str, Tensor] = defaultdict(lambda: torch.zeros(2, len(scored), dtype=torch.float64))
-    matches = None
+    matches, has_objects = Matches(), False
     for scorer, samples, within in rounds:
-        counts = not (within or on_strokes)  # objects, where the labels or the model have them
-        read = partial(
-            _read,
-            scorer.recipe.intake,
-            within,
-            bool(counts and (scorer.lore or folder.masks.objects)),
-            counts,
+        may_count = not (within or on_strokes)
+        counts = may_count and bool(scorer.lore or folder.masks.objects or survey.has_objects)
+        read = partial(_read, scorer.recipe.intake, within, counts)
+        pairs, has_objects = (
+            folder.progress.read(read, samples, "Evaluating"),
+            has_objects or counts,
         )
-        pairs = folder.progress.read(read, samples, "Evaluating")
-        for raster, (mask, objects), windows in scorer.windows(
-            pairs, partial(scorer.predict, confidence=False)
-        ):
-            own, layers = Confusion(len(names), VOID), [Packed(raster.size), Packed(raster.size)]
-            for window, (predicted, _, heights) in windows:
-                seen = seen_as[predicted.cpu().int()]
-                if (labels := mask.read(window)).min() < VOID:
-                    own.add(torch.from_numpy(truth[labels]), seen)
-                for layer, values in zip(layers, (seen, heights), strict=True) if objects else ():
-                    if values is not None:
-                        layer.write(window, values.numpy())
-            confusion.matrix += own.matrix
-            each[raster.name] += torch.stack(own.overlaps())[:, scored]
+        decide = partial(_as_the_folder_sees_it, scorer, seen_as, counts)
+        for raster, (mask, objects), windows in scorer.windows(pairs, decide):
+            own, known = Confusion(len(names), VOID), mask.map(truth.take)
+            scored_windows = map(partial(_add, own, known), windows)
             if objects:
-                relief, matches = layers[1].plane() if scorer.lore else None, matches or Matches()
-                found = find(layers[0].plane(), relief, how := scorer.counting(names))
-                known = mask.map(truth.take)
+                how = scorer.counting(names)
+                found = find(*gathered(raster.size, scored_windows), how)
                 matches.add(
                     _true_objects(known, objects, how), found, known.map(lambda own: own != VOID)
                 )
+            deque(scored_windows, maxlen=0)
+            confusion.matrix += own.matrix
+            each[raster.name] += torch.stack(own.overlaps())[:, scored]
     by_image = [
         (100 * float((hits / unions)[unions > 0].mean()), name)
         for name, (hits, unions) in each.items()
@@ -123,7 +117,7 @@ def evaluate(
         "accuracy": confusion.accuracy(),
         "kappa": confusion.kappa(),
         "on_strokes": on_strokes,
-        "objects": matches and matches.report(names),
+        "objects": matches.report(names) if has_objects else None,
         "confusion": {"classes": list(names), "pixels": confusion.matrix.tolist()},
         "worst_images": [{"image": path, "miou": miou} for miou, path in sorted(by_image)[:_WORST]],
         "images": len(dataset.samples),
@@ -131,20 +125,31 @@ def evaluate(
     }
 
 
+def _as_the_folder_sees_it(
+    scorer: Scorer, seen_as: Tensor, counts: bool, piece: Piece
+) -> Prediction:
+    made = scorer.predict(piece, confidence=counts)
+    return made._replace(mask=seen_as[made.mask.cpu().int()])
+
+
+def _add(
+    confusion: Confusion, truth: Plane, made: tuple[Window, Prediction]
+) -> tuple[Window, Prediction]:
+    if (labels := truth.read(made[0])).min() < VOID:
+        confusion.add(torch.tensor(labels), made[1].mask)
+    return made
+
+
 def _read(
-    intake: Intake,
-    within: Callable[[Sample], Plane] | None,
-    always: bool,
-    counts: bool,
-    sample: Sample,
+    intake: Intake, within: Callable[[Sample], Plane] | None, counts: bool, sample: Sample
 ) -> tuple[Raster, Drawn]:
-    """It has objects if it `counts` them: `always`, or where its labels tell them apart."""
+    """It has objects if it `counts` them."""
     picture, (mask, objects) = sample.opened()
     if within:
         mask = kept(mask.map(lambda own, fold: np.where(fold, own, np.uint8(VOID)), within(sample)))
     raster = as_raster(picture, intake)
     raster.name = sample.name
-    if always or (counts and objects):
+    if counts:
         return raster, Drawn(mask, Marks.of_bytes(mask).with_objects(objects).objects)
     raster.valid = mask.map(lambda own: own != VOID)  # what is not scored need not be predicted
     return raster, Drawn(mask)

@@ -14,9 +14,9 @@ from segacil_ext.objects.finding import find
 from segacil_ext.raster.given import AnyImage, as_picture, as_raster
 from segacil_ext.raster.grid import Grid
 from segacil_ext.raster.images import read_header
-from segacil_ext.raster.packed import Packed
 from segacil_ext.raster.picture import Picture
 from segacil_ext.raster.plane import Plane
+from segacil_ext.scoring.layers import gathered
 from segacil_ext.scoring.scorer import Scorer
 from segacil_ext.settings import real
 
@@ -32,18 +32,12 @@ def found_objects(
     intake, min_area = scorer.recipe.intake, min_area and real("min_area", min_area)
     picture = as_picture(image, intake)
     raster = as_raster(picture, intake)
-    layers = [Packed(raster.size) for _ in range(3 if scorer.lore else 2)]
     for _, _, windows in scorer.windows([(raster, None)], scorer.predict):
-        for window, made in windows:
-            for layer, values in zip(layers, (own for own in made if own is not None), strict=True):
-                layer.write(window, values.cpu().numpy())
-    mask, confidence, *heights = (layer.plane() for layer in layers)
+        mask, confidence, heights = gathered(raster.size, windows)
     grid = (
         read_header(Path(image)).grid if isinstance(image, str | os.PathLike) else Grid(raster.size)
     )
-    found = find(
-        mask, heights[0] if heights else None, scorer.counting(names).above(min_area, grid)
-    )
+    found = find(mask, confidence, heights, scorer.counting(names).above(min_area, grid))
     if isinstance(picture, Picture):
         own = intake.suited(picture).values
     else:
