@@ -9,6 +9,10 @@ from segacil_ext.ops import floats, reference
 from segacil_ext.ops.blocks import FLOAT64_PANEL_ROWS
 
 
+def _stays_whole(matrix: Tensor) -> bool:
+    return not matrix.is_cpu
+
+
 class Inverse:
     """A GPU's kernels keep the whole matrix right.
 
@@ -27,7 +31,7 @@ class Inverse:
 
     def update(self, h: Tensor, labels: Tensor, weight: Tensor) -> Tensor:
         """`ops.woodbury`."""
-        if not h.is_cpu:
+        if _stays_whole(self._matrix):
             return ops.woodbury(h, labels, self._matrix, weight)
         v, accurate = reference.gain(h, labels, self.times(h.T).T, weight)
         self._owed = torch.cat([self._owed, v])

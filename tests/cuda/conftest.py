@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 import torch
 
+from segacil_ext.head import inverse
 from segacil_ext.ops import devices, library, trial
 from segacil_ext.ops.cuda import Kernels
 from tests.cuda import toolchain
@@ -48,6 +49,7 @@ def device(request, monkeypatch):
     kernels = RunnerKernels(request.getfixturevalue("runner"))
     monkeypatch.setattr(library, "_backend", lambda _: kernels)
     monkeypatch.setattr(devices, "backend", lambda _: kernels)
+    monkeypatch.setattr(inverse, "_stays_whole", lambda _: True)
     return torch.device("cpu")
 
 

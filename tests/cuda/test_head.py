@@ -67,6 +67,7 @@ def test_every_kernel_is_reached_from_the_public_interface(device, kernels, monk
         monkeypatch.setattr(kernels, name, spy)
     head, _ = on(device, [rows(20)], method="woodbury")
     head(rows(3)[0].to(device))
+    sums(head)  # a few rows may wait until G is asked for
     assert reached == {"expand", "accumulate", "score", "add_product", "downdate"}
 
 

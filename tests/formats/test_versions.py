@@ -15,7 +15,7 @@ from segacil_ext.experiment.training import Trainer
 from segacil_ext.segmenter import combining
 from segacil_ext.settings import TrainingSettings
 from segacil_ext.team import Team
-from tests import folders
+from tests import discs, folders
 from tests.support import relative_error, same, sums
 
 HERE = Path(__file__).parent
@@ -239,3 +239,14 @@ def test_a_head_of_version_3_keeps_its_soft_labels():
     head = sx.AnalyticHead.load(HERE / "head-3.safetensors")
     head.solve()
     assert head(torch.ones(1, 79))[0].tolist() == pytest.approx([0.7962, 0.0256, 0.5541], abs=1e-4)
+
+
+def test_a_model_of_version_5(tmp_path):
+    """It has learned objects, and its class has a code."""
+    model, (image, _, _) = sx.Segmenter.load(HERE / "model-5.safetensors"), discs.scene(5)
+    assert (model.class_names, model.codes) == (["background", "cell"], [0, 41])
+    sizes = [row["pixels"] for row in model.predict_objects(image).table]
+    assert sizes == pytest.approx([357, 369, 522, 521, 358, 521], abs=3)
+    model.learn(discs.write(tmp_path, [2]))
+    assert model.forget([discs.scene(seed)[0] for seed in range(3)]) == 3
+    assert model.object_sums is None
