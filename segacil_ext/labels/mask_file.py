@@ -69,7 +69,11 @@ def read_levels(file: MaskFile, least: int | None = None) -> Plane:
         )
 
     def levels(own: Array) -> Array:
-        known = np.nan_to_num(own).clip(None, 2**30) if own.dtype.itemsize > 2 else own
+        known = (
+            np.nan_to_num(own).clip(-(own.dtype.kind != "u"), 2**30)
+            if own.dtype.itemsize > 2
+            else own
+        )
         return np.where(
             known < 0, np.int32(NO_DATA), known.astype(np.int32) * (known >= (least or 0))
         )

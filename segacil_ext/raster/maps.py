@@ -135,18 +135,18 @@ def _aligned(codes: Plane, own: Grid, onto: Grid, outside: int, window: Window) 
 
     rows, columns = window
     made = np.full((rows.stop - rows.start, columns.stop - columns.start), outside, np.int32)
-    target = onto.transform * Affine.translation(columns.start, rows.start)
+    target = onto.transform @ Affine.translation(columns.start, rows.start)
     anywhere = onto.crs or own.crs or CRS.from_epsg(3857)  # one with none is taken to share it
     crs = own.crs or anywhere, onto.crs or anywhere
     down, across = np.meshgrid(*(np.linspace(0, side, 21) for side in made.shape))
-    x, y = warp.transform(crs[1], crs[0], *target * (across.ravel(), down.ravel()))
-    places = np.nan_to_num(~own.transform * (np.array(x), np.array(y)))[::-1]
+    x, y = warp.transform(crs[1], crs[0], *target @ (across.ravel(), down.ravel()))
+    places = np.nan_to_num(~own.transform @ (np.array(x), np.array(y)))[::-1]
     under = tuple(
         slice(int(np.clip(at.min() - 2, 0, side)), int(np.clip(at.max() + 3, 0, side)))
         for at, side in zip(places, own.size, strict=True)
     )
     if all(span.stop > span.start for span in under):
-        source = own.transform * Affine.translation(under[1].start, under[0].start)
+        source = own.transform @ Affine.translation(under[1].start, under[0].start)
         with quietly():
             warp.reproject(
                 codes.read((under[0], under[1])).astype(np.int32),

@@ -80,7 +80,7 @@ def test_any_text_survives_and_a_gis_may_add_its_statistics(segacil, predict, tm
 
 
 def test_ground_control_points_carry_over(predict, tmp_path):
-    points = [GroundControlPoint(y, x, *(PLACE * (x, y))) for y, x in ((0, 0), (0, 64), (48, 0))]
+    points = [GroundControlPoint(y, x, *(PLACE @ (x, y))) for y, x in ((0, 0), (0, 64), (48, 0))]
     image = save(tmp_path / "a.tif", folders.scene(0, NAMES)[0], transform=None, gcps=points)
     with rasterio.open(predict(image) / "a.tif") as file:
         assert ([(p.x, p.y) for p in file.gcps[0]], file.gcps[1]) == (
@@ -93,7 +93,7 @@ def test_ground_control_points_carry_over(predict, tmp_path):
     ("crs", "transform", "pixel"),
     [
         (UTM, Affine(2, 0, 500_000, 0, -3, 4e6), 6),
-        (UTM, PLACE * Affine.rotation(30), 4),
+        (UTM, PLACE @ Affine.rotation(30), 4),
         ("EPSG:2263", Affine(10, 0, 1e6, 0, -10, 2e5), 3.048006**2),  # in feet
         # At 60° north, a degree is 111,412 m down and 55,800 m across.
         ("EPSG:4326", Affine(1e-3, 0, 10, 0, -1e-3, 60.024), 111.412 * 55.8),

@@ -117,18 +117,18 @@ def test_what_lies_outside_is_unlabelled_if_the_shapes_are_samples(root, clean):
 
 def test_a_mask_on_another_grid_is_aligned(root):
     clean = digest(root)
-    save(root / "masks/0.tif", TRUTH[::CELL, ::CELL], transform=PLACE * Affine.scale(CELL))
+    save(root / "masks/0.tif", TRUTH[::CELL, ::CELL], transform=PLACE @ Affine.scale(CELL))
     assert digest(root) == clean
     fine = np.pad(TRUTH, 4, "edge").repeat(4, 0).repeat(4, 1)
-    own = PLACE * Affine.translation(-4, -4) * Affine.scale(0.25)
+    own = PLACE @ Affine.translation(-4, -4) @ Affine.scale(0.25)
     values, place = warp.reproject(fine, src_transform=own, src_crs=UTM, dst_crs="EPSG:4326")
     save(root / "masks/0.tif", values[0], transform=place, crs="EPSG:4326")
     assert digest(root) == clean
-    save(root / "masks/0.tif", TRUTH, transform=PLACE * Affine.translation(10, 0))
+    save(root / "masks/0.tif", TRUTH, transform=PLACE @ Affine.translation(10, 0))
     assert np.array_equal(
         mask_of(root), np.pad(TRUTH, [(0, 0), (10, 0)], constant_values=255)[:, :64]
     )
-    save(root / "masks/0.tif", TRUTH, transform=PLACE * Affine.translation(99, 0))
+    save(root / "masks/0.tif", TRUTH, transform=PLACE @ Affine.translation(99, 0))
     assert "does not meet" in inspected(root)[1].problems[0]
 
 

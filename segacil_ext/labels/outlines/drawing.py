@@ -103,7 +103,7 @@ def _in_pixels(crs: str | None, grid: Grid, image: Path, points: Points) -> Poin
     crs = crs or (_LONGITUDE_AND_LATITUDE if (abs(points) <= (180, 90)).all() else None)
     if crs and grid.crs:
         x, y = np.array(warp.transform(_known_crs(crs), grid.crs, x, y))
-    return np.array(np.nan_to_num(~grid.transform * (x, y), posinf=1e18, neginf=-1e18)).T
+    return np.array(np.nan_to_num(~grid.transform @ (x, y), posinf=1e18, neginf=-1e18)).T
 
 
 def _known_crs(text: str) -> object:
