@@ -13,6 +13,7 @@ nav:
   - index.md
   - Tutorials:
       - tutorials/own-images.md
+      - tutorials/objects.md
       - tutorials/maps.md
       - tutorials/protocols.md
       - tutorials/kernels.md
@@ -22,6 +23,7 @@ nav:
       - pixels.md
       - editing.md
       - data.md
+      - objects.md
       - maps.md
       - encoders.md
       - protocols.md

@@ -23,6 +23,7 @@ _ROWS = "x, y = torch.randn({rows}, 256), torch.randint(21, ({rows},))"
 _HEAD = _ROWS + "; head = sx.AnalyticHead(256, {width})"
 _TREES = _ROWS + "; from segacil_ext.sklearn import AnalyticClassifier as C; c = C(width={width})"
 _MODEL = "model = sx.Segmenter.load('model')"
+_COUNTER = "model = sx.Segmenter.load('counter')"
 _SESSION = (
     "import onnxruntime, numpy, PIL.Image; session = onnxruntime.InferenceSession('model.onnx');"
     "image = numpy.array(PIL.Image.open('picture.png')).transpose(2, 0, 1)"
@@ -45,6 +46,10 @@ CASES = [
     ("Learn a late class", "command", "learn model --data second"),
     ("Predict", "Python", _MODEL, "model.predict('picture.png')"),
     ("", "command", "predict model picture.png --out masks"),
+    ("Predict polygons too", "command", "predict model picture.png --out shapes --polygons"),
+    ("Learn objects", "command", "learn counter --data second --objects"),
+    ("Count and measure", "Python", _COUNTER, "model.predict_objects('picture.png')"),
+    ("", "command", "predict counter picture.png --out counted"),
     ("Export to ONNX", "command", "export model --out model.onnx"),
     ("Predict", "ONNX", _SESSION, "session.run(['mask'], dict(image=image))"),
     ("Forget an image", "Python", _MODEL, "model.forget('first/images/0.png')"),

@@ -10,6 +10,7 @@ from tests.support import ROOT
 OUTCOMES = {
     "own-images": ["new: crack", "1 changed", "image,class,pixels", "30.png"],
     "maps": ["(void)", "IoU on the strokes", "scene.tif,water", "m2"],
+    "objects": ["median size", "unit,count", "10.png,1,grain", "mm2"],
     "protocols": ["analytic, dinov2_small, overlap 3-1", r"$\pm$", r"\end{tabular}"],
     "kernels": ["fit_step"],
 }
