@@ -57,6 +57,25 @@ def timed(label, painter, server, forest, truth, random):
         show(f"{label}, {measure}", own)
 
 
+def clicking(browser, folder):
+    """From a click of the object tool to the frame that draws its outline."""
+    context, random = browser.new_context(viewport=LAPTOP), np.random.RandomState(0)
+    with Server(folder) as server:
+        painter, readying, clicks = Painter(context, server.address).settle(), [], []
+        painter.page.evaluate(STOPWATCH)
+        painter.press("w")
+        for _ in range(TIMED):
+            painter.settle().press("Escape", "+")
+            started = time.perf_counter()
+            painter.settle()
+            readying.append(time.perf_counter() - started)
+            painter.drag(random.randint(236, 276, 2).tolist())
+            clicks.append(painter.settle().page.evaluate("window.took")[1])
+    show("the object tool: from a new view until it is ready", readying)
+    show("the object tool: from a click to its outline", clicks)
+    context.close()
+
+
 def forest_of(image, mask):
     """A function that refits and predicts. Its filters are cached, as in ilastik."""
     planes = image[..., None] if image.ndim == 2 else image
@@ -106,6 +125,7 @@ def main():
         root = Path(temporary)
         os.environ["SEGACIL_CACHE_DIR"] = str(root / "cache")
         session(browser, filled(root / "colour", colour, 1), "colour", truth, image=colour)
+        clicking(browser, root / "colour")
         folder = filled(root / "grey", grey, 1)
         forest = session(browser, folder, "grey", truth, image=grey, more_strokes=MANY_STROKES)
         session(browser, filled(root / "many", grey, MANY_IMAGES), "1,000 grey", truth, forest)

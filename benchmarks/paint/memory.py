@@ -21,10 +21,10 @@ def opened(browser, server):
 
 
 def many_images(painter, server):
-    """Until every mask is learned, and every other image has been looked at for its doubt."""
+    """Until every mask is learned, and the other images have been looked at for their doubt."""
     while True:
         answer = painter.page.request.post(f"{server.address}neediest", data="{}")
-        if answer.ok and answer.json()["among"] == MANY_IMAGES - 1:
+        if answer.ok and answer.json()["among"] > 0.9 * MANY_IMAGES:
             return
         time.sleep(20)
 

@@ -45,7 +45,7 @@ def paint(
     """Paint strokes on a folder's images in the browser, and see the masks follow."""
     settings = PaintSettings(**options.among(options.given(locals()), PaintSettings))
     integer("the port", port or 0, 0, 65535)
-    for package in ("starlette", "uvicorn", "pydantic", "scipy"):
+    for package in ("starlette", "uvicorn", "pydantic"):
         require(package, "paint", "painting")
 
     from segacil_ext.paint.server import listen, serve

@@ -16,13 +16,14 @@ class Emphasis(NamedTuple):
     # background less than its share of the rows.
     background_lead: float
     stages: tuple[str, ...]
+    by_place: bool = False  # strokes are picked so, since nearby pixels have much the same cells
 
 
 _FINE = [(152, 0), (152, 68), (152, 68), (102, 57), (51, 28), (25, 17)]
 
 EMPHASES = {
     # The encoder knows a pixel's surroundings better than wide filters do, and in any light.
-    "shapes": Emphasis(_FINE, 1, 0.5, (0.5, 2.0), 0.15, ("blending",)),
+    "shapes": Emphasis(_FINE, 1, 0.5, (0.5, 2.0), 0.15, ("blending",), by_place=True),
     # A pixel's own bands tell what it is. Smoothing would wipe out a river that is one pixel wide.
     "bands": Emphasis([(254, 0), *[(51, 9)] * 5], 0.25, 0.25, (0.5, 2.0), 0, ()),
     # Single objects are told apart by fine detail, on a canvas whose scale suits their size.

@@ -18,11 +18,12 @@ from torch.nn.functional import pad
 from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.marks import Ids, Marks, centre_pixels
 from segacil_ext.objects import targets
-from segacil_ext.raster.windows import Size
+from segacil_ext.raster.windows import Size, blocks
 
 _ONE_IN = 32  # of a full mask's pixels
 _ONE_IN_OBJECTS = 4  # whose edges are narrow
 _FEWEST, _MOST, _MOST_PAINTED = 2**12, 2**17, 2**19
+_SQUARE, _IN_A_SQUARE = 64, 256  # its side, and a class's picks there
 
 # Roberts's R2 sequence, 2³² / p and 2³² / p² for the plastic number p. The pixels below any rank
 # lie evenly over the image, with none of the clumps of a random sample.
@@ -81,13 +82,18 @@ class Picks:
         return mask
 
 
-def pixels_to_learn(marks: Marks) -> Tensor:
+def pixels_to_learn(marks: Marks, *, by_place: bool = False) -> Tensor:
     """The more of a mask is unlabelled, the more of the rest is picked: all of it from four
-    fifths on, as in a scribble."""
+    fifths on, as in a scribble.
+
+    Args:
+        by_place: in such a mask, a class gets only so many picks in each square. A filled region
+            then counts by its extent, as a stroke does, and not by its area.
+    """
     pixels = math.prod(marks.size)
     sampled = min(max(pixels / (_ONE_IN_OBJECTS if marks.objects else _ONE_IN), _FEWEST), _MOST)
     painted = min((pixels - int(marks.counts.sum())) / 4, _MOST_PAINTED)
-    return _sample(marks, max(sampled, painted))
+    return _sample(marks, max(sampled, painted), by_place and painted > sampled)
 
 
 def cells_to_learn(marks: Marks) -> Tensor:
@@ -95,20 +101,28 @@ def cells_to_learn(marks: Marks) -> Tensor:
     return _sample(marks, _MOST)
 
 
-def _sample(marks: Marks, budget: float) -> Tensor:
+def _sample(marks: Marks, budget: float, by_place: bool = False) -> Tensor:
     limits = np.ceil(_rates(marks.counts, budget) * 2**32)
     limits = np.append(limits, 0).astype(np.int64)  # IGNORED indexes the last
     width, picks = marks.size[1], [np.empty(0, np.int64)]
     favour = targets.weights(marks.objects) if marks.objects else np.ones(1)
     across = np.arange(width, dtype=np.uint32) * _ACROSS
-    for band in marks.ids.bands():
+    squares = blocks(marks.size, (_SQUARE, width))
+    for band in squares if by_place else marks.ids.bands():
         rows, ids = band[0], marks.ids.read(band)
         if ids.max() == IGNORED:
             continue
         ranks = np.arange(rows.start, rows.stop, dtype=np.uint32)[:, None] * _DOWN + across
         own = limits[ids] * favour[marks.objects.read(band)] if marks.objects else limits[ids]
+        own = np.minimum(own, _limits_by_place(ids)) if by_place else own
         picks.append(np.flatnonzero(ranks < own) + rows.start * width)
     return torch.from_numpy(np.concatenate(picks))
+
+
+def _limits_by_place(ids: Ids) -> NDArray[np.int64]:
+    """Of one row of squares."""
+    groups = np.arange(ids.shape[1]) // _SQUARE * (int(ids.max()) + 1 - IGNORED) + (ids - IGNORED)
+    return np.take(_IN_A_SQUARE * 2**32 // np.bincount(groups.ravel()).clip(1), groups)
 
 
 def _rates(counts: NDArray[np.int64], budget: float) -> NDArray[np.float64]:

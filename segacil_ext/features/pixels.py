@@ -77,7 +77,8 @@ class Pixels(Tiled):
 
     def pick(self, marks: Marks, grid: Size) -> Picks:
         marks = marks.with_objects() if self.learns_objects else marks
-        return Picks.of(marks, marks.size, pixels_to_learn(marks))
+        by_place = EMPHASES[self.emphasis].by_place
+        return Picks.of(marks, marks.size, pixels_to_learn(marks, by_place=by_place))
 
     def view(self, raster: Raster) -> TiledView:
         if raster.dtype.is_floating_point:

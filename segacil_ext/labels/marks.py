@@ -88,6 +88,12 @@ class Marks:
         """Whether most of it is unlabelled, as among strokes."""
         return 2 * int(self.counts.sum()) < self.size[0] * self.size[1]
 
+    @property
+    def company(self) -> frozenset[int]:
+        """The classes that it tells apart. Strokes may leave the background out."""
+        is_apart = self.is_sparse and BACKGROUND not in self.shown
+        return self.held - {BACKGROUND} if is_apart else self.held
+
     def covering(self, classes: Iterable[int]) -> "Marks":
         """The same, with those among its `covers`."""
         made = copy(self)

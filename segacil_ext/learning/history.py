@@ -53,6 +53,8 @@ class StepRecord:
     backfills: list[Backfill] = field(default_factory=list)  # for the classes that it brought
     shares: dict[str, Share] = field(default_factory=dict)  # its change to each, by their ids
     is_final: bool = False  # a class's pseudo-labels went with it, so it cannot be undone
+    # Those of `marked` that are strokes with none of the background, by their other classes.
+    apart: list[tuple[tuple[int, ...], int]] = field(default_factory=list)
 
     def ids(self, known: Mapping[str, int]) -> list[int | None]:
         """Today's id for each of its classes, given `ids_by_key`, or None for a lost name."""
@@ -99,6 +101,17 @@ class History:
                 joined = {ids[label] for label in labels} - {BACKGROUND}
                 totals.update(dict.fromkeys(joined | {BACKGROUND}.intersection(labels), count))
         return [totals[label] for label in range(len(names))]
+
+    def companies(self, names: Sequence[str]) -> Counter[frozenset[int]]:
+        """How many images have each `Marks.company`."""
+        totals, known = Counter[frozenset[int]](), ids_by_key(names)
+        for step in self.steps:
+            ids = [own or BACKGROUND for own in step.ids(known)]
+            for labels, count in (*step.marked, *((own, -n) for own, n in step.apart)):
+                totals[frozenset(ids[label] for label in (BACKGROUND, *labels))] += count
+            for labels, count in step.apart:
+                totals[frozenset(ids[label] for label in labels)] += count
+        return totals
 
     def outweighed(self, names: Sequence[str], images: Sequence[int]) -> list[int]:
         """Those images of each class, but 0 for one that earlier images are not held against."""

@@ -1,6 +1,7 @@
 """`Lesson`: the loop of one step of a model, and the record that it leaves."""
 
 import secrets
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from copy import copy
@@ -93,15 +94,18 @@ class Lesson:
             sum(counts) - sum(self._before),
             list(names),
             [names[label] for label in added],
-            sorted((tuple(sorted(held)), n) for held, n in tally.marked.items() if n),
+            _listed(tally.marked),
             notes,
             "kept" if self._keeps else "none",
             tally.entries,
             tally.removed,
             tally.removed_images,
             shares=self._soft.shares,
+            apart=_listed(tally.apart),
         )
-        self._backfill(record, added)
+        # A teacher that has been shown nothing but its class would find it everywhere.
+        backed = (own for own, n in tally.marked.items() if n > tally.apart[own - {BACKGROUND}])
+        self._backfill(record, sorted(set(added) & set().union(*backed)))
         self._history.steps.append(record)
         # An image's entries are erased together with those of all its equals.
         gone = self._history.removed()
@@ -141,7 +145,7 @@ class Lesson:
         tally.removed_images += bool(one.old)
         tally.removed += one.old
         for (step_id, _), old in one.old.items():
-            tally.marked[old.marks.held] -= 1
+            tally.count(old.marks, -1)
             tally.rows.subtract(_counted(old.picks))
             tally.mended += [(step_id, label) for label in one.mended(old)]
         if marks is None:
@@ -151,7 +155,7 @@ class Lesson:
         tally.images += 1
         tally.united += len(one.old) > 1
         tally.sketched += marks.is_sketch and moved.new.grid == marks.size
-        tally.marked[marks.held] += 1
+        tally.count(marks, 1)
         tally.rows.update(_counted(moved.new))
         if self._keeps:
             learned = Learned(marks, moved.new, self._soft.staying(one))
@@ -197,6 +201,10 @@ class Lesson:
 def _take_out(step: Step, moved: Moved) -> None:
     for rows, labels in map(moved.labelled_rows, moved.move.old):
         step.relabel(rows, labels, torch.full_like(labels, IGNORED))
+
+
+def _listed(counts: Counter[frozenset[int]]) -> list[tuple[tuple[int, ...], int]]:
+    return sorted((tuple(sorted(labels)), count) for labels, count in counts.items() if count)
 
 
 def _counted(picks: Picks) -> dict[int, int]:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from segacil_ext.features.advice import GridFit
+from segacil_ext.labels.marks import Marks
 from segacil_ext.learning.entries import Entry
 from segacil_ext.learning.history import Place
 
@@ -23,6 +24,7 @@ class Tally:
     images: int = 0
     removed_images: int = 0
     marked: Counter[frozenset[int]] = field(default_factory=Counter)
+    apart: Counter[frozenset[int]] = field(default_factory=Counter)
     entries: list[Entry | None] = field(default_factory=list)
     removed: list[Place] = field(default_factory=list)
 
@@ -33,6 +35,11 @@ class Tally:
         default_factory=list
     )  # with its pixels' places
     fit: GridFit = field(default_factory=GridFit)
+
+    def count(self, marks: Marks, sign: int) -> None:
+        self.marked[marks.held] += sign
+        if marks.company != marks.held:
+            self.apart[marks.company] += sign
 
     def add(self, other: "Tally") -> None:
         for name, theirs in vars(other).items():

@@ -5,6 +5,7 @@ The TIFF has a stack's axes, a microscope's scale, or a map's place and the user
 
 import math
 from functools import partial
+from itertools import count
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -38,8 +39,9 @@ class Masks(Writer):
         staged = self.staged
         if (slot := Slot(self.folder, ".png")) not in (slots := self.slots(staged.job)):
             return
-        picture = Image.fromarray(values := self.kept(self.layer).whole())
-        if self.layer == Masks.layer:
+        values, is_mask = self.kept(self.layer).whole(), self.layer == Masks.layer
+        picture = Image.fromarray(staged.legend.stored(values) if is_mask else values)
+        if is_mask:
             picture.putpalette(staged.legend.palette.tobytes())
             picture.info |= {"transparency": VOID} if values.max() == VOID else {}
         save_picture(picture, staged.path(slot))
@@ -66,7 +68,8 @@ def save_tiff(
         geotiffs.write(path, next(planes), header.grid, legend)
     else:
         colours = legend.palette.T * np.uint16(257) if legend else None
-        tiffs.write(path, planes, header, staged.scale_with_unit, colours)
-        names = dict(enumerate(legend.names)) if legend else {}
+        stored = (own.map(legend.stored) if legend else own for own in planes)
+        tiffs.write(path, stored, header, staged.scale_with_unit, colours)
+        names = dict(zip(legend.ids or count(), legend.names, strict=False)) if legend else {}
         if header.grid.is_map:
             geotiffs.write_sidecar(path, names, header.grid)

@@ -99,7 +99,7 @@ class Polygons(Writer):
             name = legend.names[label]
             own: dict[str, Any] = {
                 "class": name,
-                "code": legend.codes[label] if is_map else label,
+                "code": legend.codes[label] if is_map or legend.ids else label,
                 **measured,
             }
             if self.index is not None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
 from segacil_ext.files.mark import MARK
-from segacil_ext.labels.classes import Colour
+from segacil_ext.labels.classes import VOID, Colour
 from segacil_ext.labels.palette import palette
 from segacil_ext.objects.finding import Counting
 from segacil_ext.outputs.jobs import Job
@@ -46,10 +46,21 @@ class Legend:
     scale: Scale | None = None  # in place of the images' own
     counting: Counting | None = None  # if objects are wanted
     min_area: float | None = None
+    ids: Sequence[int] = ()  # in all other masks, if they are not the classes' places
 
     @cached_property
     def palette(self) -> Bytes:
-        return palette(self.colours)
+        """By those ids."""
+        colours = palette()
+        colours[self.stored(np.arange(len(self.colours[:VOID]), dtype=np.uint8))] = self.colours[
+            :VOID
+        ]
+        return colours
+
+    def stored(self, mask: Bytes) -> Bytes:
+        if not self.ids:
+            return mask
+        return np.array([*self.ids, *[VOID] * (VOID + 1 - len(self.ids))], np.uint8)[mask]
 
 
 class Slot(NamedTuple):

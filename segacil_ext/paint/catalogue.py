@@ -1,26 +1,20 @@
 """Finds a folder's images, and the masks that the user has brought."""
 
-import filecmp
-import io
-import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from segacil_ext.files.atomic import write_file
 from segacil_ext.files.mark import is_marked
-from segacil_ext.labels.dataset import Dataset, NoSuchSplitError, Sample
+from segacil_ext.labels.dataset import Dataset, NoSuchSplitError
 from segacil_ext.labels.findings import Findings, UnlabelledError
 from segacil_ext.labels.layouts import has_layout, open_dataset
 from segacil_ext.outputs.jobs import folded, free_name
+from segacil_ext.paint.item import Item
 from segacil_ext.paint.project import Project
 from segacil_ext.raster.formats import is_picture
-from segacil_ext.raster.images import read_picture, slices_of, visible_files
-from segacil_ext.raster.picture import Picture, slice_name
+from segacil_ext.raster.images import slices_of, visible_files
+from segacil_ext.raster.picture import slice_name
 from segacil_ext.settings import MaskSettings
 
 # In a labelled folder these are no images, whichever split they belong to.
@@ -30,63 +24,103 @@ _OF_MASKS = re.compile(
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Item:
-    """An image, or a slice of a stack."""
+class Catalogue:
+    """`items` is replaced, and never written to, so any thread may go through it."""
 
-    id: int
-    name: str  # below the user's folder
-    original: Path
-    index: int | None
-    copy: Path  # in the project, once it has labels. Strokes stay on the pixels that they were for
-    mask: Path
-    brought: Sample | None
+    def __init__(
+        self, folder: Path, project: Project, masks: MaskSettings, findings: Findings
+    ) -> None:
+        self.folder, self._project, self._masks = folder, project, masks
+        self._files = _editions(folder)
+        self.brought = _brought_labels(folder, masks, findings)
+        self.class_names = self.brought.classes.names if self.brought else []
+        self.items = self._found()
+        self._by_id = {item.id: item for item in self.items}
+        self.version = 0
 
-    def read(self) -> Picture:
-        return read_picture(self.copy) if self.copy.exists() else self._read_original()
+    def item(self, number: int) -> Item:
+        if number not in self._by_id:
+            raise LookupError(f"there is no image {number}")
+        return self._by_id[number]
 
-    def keep(self) -> None:
-        if self.copy.exists():
-            return
-        changed = self._changed_at()
-        if self.index is None:
-            write_file(self.copy, self._embedded() or self.original.read_bytes())
-        else:
-            write_file(self.copy, _as_tiff(self._read_original()))
-        self._date_copy(changed)
+    def has_changed(self) -> bool:
+        """Whether files have come, gone or changed since it was last asked."""
+        before, self._files = self._files, _editions(self.folder)
+        return before != self._files
 
-    def is_outdated(self) -> bool:
-        """Whether the user's file has come to hold other pixels than its copy."""
-        if self.original == self.copy or not self.copy.exists():
-            return False
-        if (changed := self._changed_at()) == self.copy.stat().st_mtime_ns:
-            return False
-        is_file = self.index is None and not self._embedded()
-        if (is_file and filecmp.cmp(self.original, self.copy, shallow=False)) or np.array_equal(
-            self._read_original().values.whole(), self.read().values.whole(), equal_nan=True
-        ):
-            self._date_copy(changed)
-            return False
-        return True
+    def reread_masks(self) -> None:
+        brought = _brought_labels(self.folder, self._masks, Findings())
+        if brought and brought.classes.names != self.class_names:
+            raise ValueError(
+                f"the masks in {self.folder} have other classes now; start segacil paint again"
+            )
+        self.brought = brought
 
-    def _read_original(self) -> Picture:
-        return read_picture(self.original, self.index, self._embedded())
+    def relist(self) -> None:
+        """No edit may be under way."""
+        items = self._found()
+        for place, item in enumerate(items):
+            known = self._by_id.get(item.id)
+            is_same = known and known.edition == item.edition and not item.brought
+            if known and (is_same or known.copy.exists()):
+                known.name, known.original, known.index = item.name, item.original, item.index
+                known.brought, items[place] = item.brought, known
+        self._by_id, self.items = {item.id: item for item in items}, items
+        self.version += 1
 
-    def _embedded(self) -> bytes | None:
-        return self.brought.embedded() if self.brought and self.brought.embedded else None
+    def _found(self) -> list[Item]:
+        """An image that has strokes stays, even if the user's own file has gone."""
+        project, folder = self._project, self.folder
+        samples = {(s.image, s.index): s for s in (self.brought.samples if self.brought else ())}
+        sources = _images(folder, {s.annotation for s in samples.values()})
+        named = {slice_name(_below(folder, p), n): (p, n) for p, n in [*sources, *samples]}
+        stems, taken = dict(project.stems), set(map(folded, project.stems.values()))
+        for name, (path, index) in named.items():
+            if name not in stems:
+                wanted = path.stem if index is None else f"{path.stem}-{index + 1:04}"
+                stems[name] = free_name(wanted, taken)
+        copies = {folded(path.stem): path for path in visible_files(project.images)}
 
-    def _changed_at(self) -> int:
-        """Unlike a file's modification time, this moves whenever it is replaced."""
-        holder = self.brought.annotation if self.brought and self.brought.embedded else None
-        return (holder or self.original).stat().st_ctime_ns
+        def listed(number: int, name: str, stem: str) -> Iterator[Item]:
+            copy = copies.get(folded(stem))
+            if source := named.get(name) or (copy and (copy, None)):
+                path, index = source
+                copy = copy or project.images / (stem + (path.suffix if index is None else ".tif"))
+                own = project.masks / f"{stem}.png", samples.get(source), self._files.get(path, "")
+                yield Item(number, name, path, index, copy, *own)
 
-    def _date_copy(self, changed: int) -> None:
-        """So that the two need not be compared again until the user's file changes."""
-        with suppress(OSError):
-            os.utime(self.copy, ns=(changed, changed))
+        def items() -> list[Item]:
+            return [one for n, pair in enumerate(stems.items()) for one in listed(n, *pair)]
+
+        swapped = _renamed(found := items())
+        project.stems = stems = {swapped.get(name, name): stem for name, stem in stems.items()}
+        return sorted(items() if swapped else found, key=lambda item: _naturally(item.name))
 
 
-def brought_labels(folder: Path, masks: MaskSettings, findings: Findings) -> Dataset | None:
+def _editions(folder: Path) -> dict[Path, str]:
+    found = {}
+    for path in visible_files(folder):
+        with suppress(OSError):  # it has just gone
+            found[path] = f"{(status := path.stat()).st_size}-{status.st_mtime_ns}"
+    return found
+
+
+def _renamed(items: list[Item]) -> dict[str, str]:
+    """Each labelled image's name that has gone, and the name that it has now; and the reverse."""
+    swapped: dict[str, str] = {}
+    gone = [item for item in items if not item.is_present]
+    free = [item for item in items if not item.copy.exists()] if gone else []
+    for old in gone:
+        for new in free:
+            with suppress(OSError, ValueError):  # its fault is told when it is opened
+                is_in_place = old.name.endswith(slice_name("", new.index))
+                if is_in_place and new.name not in swapped and new.equals(old.copy):
+                    swapped |= {old.name: new.name, new.name: old.name}
+                    break
+    return swapped
+
+
+def _brought_labels(folder: Path, masks: MaskSettings, findings: Findings) -> Dataset | None:
     """What `learn` would read there. Images without labels are no fault."""
     if not has_layout(folder):
         return None
@@ -101,28 +135,6 @@ def brought_labels(folder: Path, masks: MaskSettings, findings: Findings) -> Dat
     findings.problems = [p for p in findings.problems if not getattr(p, "is_unlabelled", False)]
     findings.raise_first_problem(folder)
     return dataset
-
-
-def find_items(folder: Path, project: Project, brought: Dataset | None) -> list[Item]:
-    """An image that has strokes stays, even if the user's own file has gone."""
-    samples = {(s.image, s.index): s for s in (brought.samples if brought else ())}
-    sources = dict.fromkeys([*_images(folder, {s.annotation for s in samples.values()}), *samples])
-    named = {slice_name(_below(folder, path), index): (path, index) for path, index in sources}
-    taken = set(map(folded, project.stems.values()))
-    for name, (path, index) in named.items():
-        if name not in project.stems:
-            wanted = path.stem if index is None else f"{path.stem}-{index + 1:04}"
-            project.stems[name] = free_name(wanted, taken)
-    copies = {folded(path.stem): path for path in visible_files(project.images)}
-    items = []
-    for number, (name, stem) in enumerate(project.stems.items()):
-        copy = copies.get(folded(stem))
-        if source := named.get(name) or (copy and (copy, None)):
-            path, index = source
-            copy = copy or project.images / (stem + (path.suffix if index is None else ".tif"))
-            mask = project.masks / f"{stem}.png"
-            items.append(Item(number, name, path, index, copy, mask, samples.get(source)))
-    return sorted(items, key=lambda item: _naturally(item.name))
 
 
 def _pictures(folder: Path) -> Iterator[Path]:
@@ -152,15 +164,3 @@ def _naturally(name: str) -> list[tuple[int, str]]:
         (len(digits.lstrip("0")), digits.lstrip("0")) if digits else (0, text)
         for digits, text in re.findall(r"([0-9]+)|([^0-9]+)", name.casefold())
     ]
-
-
-def _as_tiff(picture: Picture) -> bytes:
-    import tifffile
-
-    values, file = picture.values.whole(), io.BytesIO()
-    if picture.in_colour and values.shape[2] == 3:
-        tifffile.imwrite(file, values, photometric="rgb")
-    else:
-        bands = np.moveaxis(values, 2, 0)
-        tifffile.imwrite(file, bands, photometric="minisblack", metadata={"axes": "CYX"})
-    return file.getvalue()

@@ -2,23 +2,23 @@
 
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.dataset import Labels as Mask
 from segacil_ext.paint import messages, shapes
-from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.classes import Classes
+from segacil_ext.paint.item import Item
 from segacil_ext.paint.labels import Labels
 from segacil_ext.paint.project import Project
 from segacil_ext.raster.windows import Window
 
 _UNDO_STEPS, _UNDO_BYTES = 1000, 2**27
-_REMEMBERED_KEYS = 4096
+_REMEMBERED_KEYS, _STEPS_SHOWN = 4096, 32
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class _Patch:
 
 @dataclass(frozen=True)
 class _Step:
+    key: str
     patches: list[_Patch]
     classes: tuple[Classes, Classes]
 
@@ -46,13 +47,21 @@ class _Step:
         return sum(len(side) for patch in self.patches for side in patch.sides)
 
 
+class Outcome(NamedTuple):
+    """With the part of an image that has changed, if it is one."""
+
+    item: Item | None = None
+    window: Window | None = None
+    note: str = ""
+
+
 class Editor:
     """For one thread at a time. An edit is on the disk when `apply` returns.
 
     Args:
         item: gives the image that has an id.
         labelled: gives every image that has a mask, once all those have been read.
-        predicted: gives an image's latest prediction, which is VOID where there is none.
+        accepted: gives the pixels that an Accept stands for, if they are of that class.
     """
 
     def __init__(
@@ -61,86 +70,115 @@ class Editor:
         labels: Labels,
         item: Callable[[int], Item],
         labelled: Callable[[], Iterable[Item]],
-        predicted: Callable[[Item], Mask],
+        accepted: Callable[[Item, messages.Accept, int], shapes.Shape],
     ) -> None:
         self._project, self._labels = project, labels
-        self._item, self._labelled, self._predicted = item, labelled, predicted
+        self._item, self._labelled, self._accepted = item, labelled, accepted
         self._keys: deque[str] = deque(maxlen=_REMEMBERED_KEYS)
-        self.done: deque[_Step] = deque(maxlen=_UNDO_STEPS)
-        self.undone: deque[_Step] = deque()
+        self._done: deque[_Step] = deque(maxlen=_UNDO_STEPS)
+        self._undone: deque[_Step] = deque()
+        # The tab that has changed each mask last, and the checksums that it alone has changed.
+        self._authors: dict[Item, tuple[str, set[int | None]]] = {}
 
-    def apply(self, edit: messages.Edit) -> tuple[Item, Window] | None:
-        """Returns what has changed, if that is a part of one image."""
+    def apply(self, edit: messages.Edit) -> Outcome:
         if edit.key in self._keys:
-            return None
-        step = self._travel(edit.kind) if isinstance(edit, messages.Travel) else self._do(edit)
+            return Outcome()
+        self._project.require_folder()
+        step, note = (
+            (self._travel(edit), "") if isinstance(edit, messages.Travel) else self._do(edit)
+        )
         self._keys.append(edit.key)
-        patches = step.patches if step and step.classes[0] is step.classes[1] else []
-        return (patches[0].item, patches[0].window) if patches else None
+        if not step or step.classes[0] is not step.classes[1]:
+            return Outcome(note=note)
+        return Outcome(step.patches[0].item, step.patches[0].window, note)
 
-    def _do(self, edit: messages.Edit) -> _Step | None:
-        before = self._project.classes
-        patches, after = self._plan(edit, before)
+    def describe(self) -> dict[str, list[str]]:
+        """The last few steps of each list, so that the page can name one."""
+        lists = {"undo": self._done.copy(), "redo": self._undone.copy()}
+        return {name: [step.key for step in own][-_STEPS_SHOWN:] for name, own in lists.items()}
+
+    def _do(self, edit: messages.Edit) -> tuple[_Step | None, str]:
+        before = after = self._project.classes
+        if isinstance(edit, messages.Marking):
+            patches, note = self._marking(edit, before.id_of(edit.label))
+        else:
+            (patches, after), note = self._of_classes(edit, before), ""
         if not patches and after == before:
-            return None
-        self._take(step := _Step(patches, (before, after)), 1)
-        self.done.append(step)
-        self.undone.clear()
-        while len(self.done) > 1 and sum(step.nbytes for step in self.done) > _UNDO_BYTES:
-            self.done.popleft()
-        return step
+            return None, note
+        self._take(step := _Step(edit.key, patches, (before, after)), 1, edit.tab)
+        self._done.append(step)
+        self._undone.clear()
+        while len(self._done) > 1 and sum(step.nbytes for step in self._done) > _UNDO_BYTES:
+            self._done.popleft()
+        return step, note
 
-    def _travel(self, kind: str) -> _Step | None:
-        source, target = (self.done, self.undone) if kind == "undo" else (self.undone, self.done)
-        if not source:
-            return None
-        self._take(source[-1], int(kind == "redo"))
-        target.append(source.pop())
-        return target[-1]
+    def _travel(self, edit: messages.Travel) -> _Step | None:
+        is_redo, lists = edit.kind == "redo", (self._done, self._undone)
+        source, target = lists[is_redo], lists[not is_redo]
+        if source and source[-1].key == edit.step:
+            self._take(source[-1], is_redo, edit.tab)
+            target.append(source.pop())
+            return target[-1]
+        if edit.step in self._keys and all(step.key != edit.step for step in source):
+            return None  # it has changed nothing, or another tab has done the same
+        raise ValueError(
+            f"that {edit.kind} was left out, since other changes or a restart have come between"
+        )
 
-    def _plan(self, edit: messages.Edit, classes: Classes) -> tuple[list[_Patch], Classes]:
-        match edit:
-            case messages.AddClass():
-                return [], classes.added(edit.name)[0]
-            case messages.ChangeClass():
-                name, colour = classes.require(edit.label)
-                red, green, blue = bytes.fromhex(edit.colour[1:]) if edit.colour else colour
-                name = name if edit.name is None else edit.name
-                return [], classes.with_class(edit.label, name, (red, green, blue))
-            case messages.JoinClass():
-                joined = classes.joined(edit.label, edit.target)
-                holders = [i for i in self._labelled() if edit.label in self._labels.pixels[i]]
-                return [self._joining(item, edit.label, edit.target) for item in holders], joined
-        assert not isinstance(edit, messages.Travel)
-        if edit.label != VOID:
-            classes.require(edit.label)
+    def _of_classes(self, edit: messages.Edit, classes: Classes) -> tuple[list[_Patch], Classes]:
+        if isinstance(edit, messages.AddClass):
+            is_there = edit.key in classes.ids  # a server that has stopped since has saved it
+            return [], classes if is_there else classes.added(edit.name, key=edit.key)[0]
+        if isinstance(edit, messages.ChangeClass):
+            name, colour = classes.table.by_id[label := classes.id_of(edit.label)]
+            red, green, blue = bytes.fromhex(edit.colour[1:]) if edit.colour else colour
+            name = name if edit.name is None else edit.name
+            return [], classes.with_class(label, name, (red, green, blue))
+        assert isinstance(edit, messages.JoinClass)
+        joined = classes.joined(
+            label := classes.id_of(edit.label), to := classes.id_of(edit.target)
+        )
+        holders = [item for item in self._labelled() if label in self._labels.pixels[item]]
+        return [self._joining(item, label, to) for item in holders], joined
+
+    def _marking(self, edit: messages.Marking, label: int) -> tuple[list[_Patch], str]:
+        """One that was made on an older mask must not cover labels that its user has not seen."""
         mask = self._labels.get(item := self._item(edit.image))
-        window, inside = self._shape(edit, item, mask)
-        before = mask[window]
-        after = np.where(inside, np.uint8(edit.label), before)
-        return [_Patch.of(item, window, before, after)] * bool((after != before).any()), classes
+        window, inside = self._shape(edit, item, label, mask.shape)
+        before, note = mask[window], ""
+        changing = inside & (before != label)
+        if isinstance(edit, messages.Accept):
+            changing &= before == VOID
+        elif not self._is_current(edit, item) and (changing & (before != VOID)).any():
+            changing &= before == VOID
+            note = f"{item.name} has changed since you painted there, so its labels were kept"
+        after = np.where(changing, np.uint8(label), before)
+        return [_Patch.of(item, window, before, after)] * bool(changing.any()), note
+
+    def _is_current(self, edit: messages.Marking, item: Item) -> bool:
+        tab, earlier = self._authors.get(item, ("", ()))
+        is_own = tab == edit.tab and edit.checksum in earlier
+        return is_own or edit.checksum == self._labels.checksums.get(item)
 
     def _shape(
-        self, edit: messages.Stroke | messages.Polygon | messages.Accept, item: Item, mask: Mask
+        self, edit: messages.Marking, item: Item, label: int, size: Sequence[int]
     ) -> shapes.Shape:
-        if isinstance(edit, messages.Stroke):
-            return shapes.stroke(edit.points, edit.size, mask.shape)
-        if isinstance(edit, messages.Polygon):
-            return shapes.polygon(edit.points, mask.shape)
-        (x, y), predicted = map(int, edit.point), self._predicted(item)
-        if edit.label == VOID or not (0 <= y < len(mask) and 0 <= x < mask.shape[1]):
-            raise ValueError("there is no predicted region there")
-        if predicted[y, x] != edit.label:
-            raise ValueError("the prediction has just changed there; click again")
-        window, inside = shapes.region(predicted == edit.label, x, y)
-        return shapes.Shape(window, inside & (mask[window] == VOID))  # strokes stay
+        match edit:
+            case messages.Stroke():
+                return shapes.stroke(edit.points, edit.size, size)
+            case messages.Polygon():
+                return shapes.polygon(edit.points, size)
+            case messages.Outline():
+                return shapes.outline(edit.rings, size)
+        assert isinstance(edit, messages.Accept)
+        return self._accepted(item, edit, label)
 
     def _joining(self, item: Item, label: int, target: int) -> _Patch:
         mask = self._labels.get(item)
         joined = np.where(mask == label, np.uint8(target), mask)
         return _Patch.of(item, (slice(None), slice(None)), mask, joined)
 
-    def _take(self, step: _Step, side: int) -> None:
+    def _take(self, step: _Step, side: int, tab: str) -> None:
         """Whenever the process dies, every id in a mask has its class."""
         project, classes = self._project, step.classes[side]
         changes = classes is not project.classes
@@ -153,6 +191,9 @@ class Editor:
             place[:] = np.frombuffer(zlib.decompress(patch.sides[side]), np.uint8).reshape(
                 place.shape
             )
+            if self._authors.get(patch.item, [None])[0] != tab:
+                self._authors[patch.item] = tab, set()
+            self._authors[patch.item][1].add(self._labels.checksums.get(patch.item))
             self._labels.put(patch.item, mask)
         if changes and not first:
             project.save(classes)

@@ -3,16 +3,17 @@
 import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
+from segacil_ext.files.atomic import write_file
 from segacil_ext.labels.folder import Folder
 from segacil_ext.paint import messages
-from segacil_ext.paint.catalogue import Item
 from segacil_ext.paint.changes import Changes
-from segacil_ext.paint.classes import Classes
+from segacil_ext.paint.classes import LIST, Classes
+from segacil_ext.paint.item import Item
 from segacil_ext.paint.procedure import Procedure
+from segacil_ext.paint.project import Project
 from segacil_ext.progress import Progress, following
 from segacil_ext.raster.grid import given_scale
 from segacil_ext.segmenter import Segmenter
@@ -36,12 +37,14 @@ class Export(Progress):
         self._asked, self._changes, self._explain = asked, changes, explain
         self.cancelled = threading.Event()
         self.reads_labels = True  # so they must not change
+        self.is_outdated = False  # by an edit since
         self.state: dict[str, Any] = {"status": "running", "label": "Starting", "share": 0}
 
     def run(
         self,
+        project: Project,
         prepare: Callable[[], tuple[Procedure, Classes]],
-        items: Sequence[Item],
+        items: Callable[[], Sequence[Item]],
         device: str | None,
     ) -> None:
         partial = None
@@ -51,10 +54,9 @@ class Export(Progress):
             model = self._learn(procedure, classes, device)
             self.reads_labels = False
             model_file.save_solved(model, partial / MODEL_FILE, self)
-            problems = self._predict(model, items, partial / "masks") if self._asked.masks else []
+            problems = self._predict(model, classes, items(), partial) if self._asked.masks else []
             self._tell("Finishing", 1)
-            names = (procedure.folder / f"export-{number}" for number in count(1))
-            folder = partial.rename(next(name for name in names if not name.exists()))
+            folder = partial.rename(project.free_path("export-{}"))
             ended = {"status": "done", "folder": str(folder.absolute()), "problems": problems}
         except _CancelledError:
             ended = {"status": "cancelled"}
@@ -64,6 +66,12 @@ class Export(Progress):
             shutil.rmtree(partial, ignore_errors=True)
         self.reads_labels, self.state = False, ended
         self._changes.tell()
+
+    def describe(self) -> dict[str, Any] | None:
+        """Why one has failed is of no use after the next edit."""
+        if self.is_outdated and self.state["status"] in ("failed", "cancelled"):
+            return None
+        return self.state | {"outdated": self.is_outdated}
 
     def track(self, items: Iterable[T], label: str, total: int) -> Iterator[T]:
         done = 0
@@ -89,15 +97,23 @@ class Export(Progress):
         model.colours = [colours[name] for name in model.class_names]
         return model
 
-    def _predict(self, model: Segmenter, items: Sequence[Item], out: Path) -> list[str]:
-        named = [
-            (item.original if item.original.exists() else item.copy, _file_name(item))
-            for item in items
+    def _predict(
+        self, model: Segmenter, classes: Classes, items: Sequence[Item], folder: Path
+    ) -> list[str]:
+        """The masks have the page's ids, which may have gaps that the model's have not."""
+        asked, named = self._asked, [(i.original, _file_name(i)) for i in items if i.is_present]
+        objects, ids = asked.objects or model.objects, map(classes.table.require, model.class_names)
+        wanted = {"overlays": objects, "polygons": asked.polygons, "objects": objects}
+        scale = given_scale(asked.pixel_size) if asked.pixel_size else None
+        with planned(named, folder / "masks", confidence=False, **wanted) as made:
+            predict(model, made, scale, self, ids=list(ids))
+        write_file(folder / LIST, str(classes.text()).encode())
+        gone = [
+            f"{i.name} is no longer in the folder, so it has no mask"
+            for i in items
+            if not i.is_present
         ]
-        with planned(named, out, overlays=False, confidence=False, objects=model.objects) as made:
-            size = self._asked.pixel_size
-            predict(model, made, given_scale(size) if size else None, self)
-        return list(map(self._explain, made.problems))
+        return [*map(self._explain, made.problems), *gone]
 
 
 def _file_name(item: Item) -> Path:

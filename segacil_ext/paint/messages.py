@@ -4,15 +4,17 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from segacil_ext.labels.classes import VOID
-from segacil_ext.settings import MAX_PIXELS
+from segacil_ext.settings import MAX_BANDS, MAX_PIXELS
 
 Coordinate = Annotated[float, Field(ge=-MAX_PIXELS, le=MAX_PIXELS)]
 Point = tuple[Coordinate, Coordinate]  # across and down, in the image's pixels
-Label = Annotated[int, Field(ge=0, le=VOID)]  # a class's id, or VOID to erase
+Box = tuple[Coordinate, Coordinate, Coordinate, Coordinate]  # left, top, right and bottom
+Key = Annotated[str, Field(min_length=1, max_length=64)]
 Name = Annotated[str, Field(max_length=100)]
+Plane = Annotated[int, Field(ge=0, lt=MAX_BANDS)]
 
-_MOST_POINTS, _WIDEST_BRUSH = 2000, 2000
+MOST_POINTS, _WIDEST_BRUSH, _MOST_CLICKS = 2000, 2000, 64
+Ring = Annotated[list[Point], Field(min_length=3, max_length=MOST_POINTS)]
 
 
 class _Message(BaseModel):
@@ -20,31 +22,44 @@ class _Message(BaseModel):
 
 
 class _Edit(_Message):
-    key: Annotated[str, Field(min_length=1, max_length=64)]  # so that one sent twice counts once
+    """It may arrive long after it was made, so it names all that it was made on."""
+
+    key: Key  # so that one sent twice counts once. It becomes the key of a step, or of a class
+    tab: Key
 
 
-class Stroke(_Edit):
+class Marking(_Edit):
+    image: int
+    checksum: int | None  # of the mask that the page showed, if there was one
+    label: Key | None  # a class's key, or None to erase
+
+
+class Stroke(Marking):
     kind: Literal["stroke"]
-    image: int
-    label: Label
     size: Annotated[int, Field(ge=1, le=_WIDEST_BRUSH)]
-    points: Annotated[list[Point], Field(min_length=1, max_length=_MOST_POINTS)]
+    points: Annotated[list[Point], Field(min_length=1, max_length=MOST_POINTS)]
 
 
-class Polygon(_Edit):
+class Polygon(Marking):
     kind: Literal["polygon"]
-    image: int
-    label: Label
-    points: Annotated[list[Point], Field(min_length=3, max_length=_MOST_POINTS)]
+    points: Ring
 
 
-class Accept(_Edit):
-    """The predicted region around a point, if it is still of the class that the user saw."""
+class Outline(Marking):
+    """What lies within an odd number of its rings."""
+
+    kind: Literal["outline"]
+    rings: Annotated[list[Ring], Field(min_length=1)]
+
+
+class Accept(Marking):
+    """The predicted region around a point, as far as the page showed it."""
 
     kind: Literal["accept"]
-    image: int
-    label: Label
+    label: Key
     point: Point
+    box: Box
+    parts: list[tuple[int, int, int, int, int]]  # of the prediction, with their stamps
 
 
 class AddClass(_Edit):
@@ -54,32 +69,46 @@ class AddClass(_Edit):
 
 class ChangeClass(_Edit):
     kind: Literal["change"]
-    label: Label
+    label: Key
     name: Name | None = None
     colour: Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")] | None = None
 
 
 class JoinClass(_Edit):
     kind: Literal["join"]
-    label: Label
-    target: Label
+    label: Key
+    target: Key | None  # None deletes it
 
 
 class Travel(_Edit):
     kind: Literal["undo", "redo"]
+    step: Key
 
 
-Edit = Stroke | Polygon | Accept | AddClass | ChangeClass | JoinClass | Travel
+Edit = Stroke | Polygon | Outline | Accept | AddClass | ChangeClass | JoinClass | Travel
 EDIT: TypeAdapter[Edit] = TypeAdapter(Annotated[Edit, Field(discriminator="kind")])
 
 
 class Look(_Message):
-    """What is in view, as two corners."""
+    """What is in view."""
 
     image: int
-    box: tuple[Point, Point]
+    box: Box
+    objects: bool = False  # are to be counted
+
+
+class Hints(_Message):
+    """Of one object in a view. With none, the view is only made ready."""
+
+    image: int
+    box: Box
+    planes: tuple[Plane, Plane, Plane] = 0, 1, 2  # that are shown
+    clicks: Annotated[list[tuple[Coordinate, Coordinate, bool]], Field(max_length=_MOST_CLICKS)]
+    frame: Box | None = None
 
 
 class Export(_Message):
     masks: bool
+    objects: bool = False
+    polygons: bool = False
     pixel_size: Annotated[float, Field(gt=0, le=1e100)] | None = None

@@ -12,6 +12,7 @@ from segacil_ext.errors import about
 from segacil_ext.files.atomic import write_file
 from segacil_ext.labels.classes import check_limit, name_key
 from segacil_ext.labels.dataset import Dataset
+from segacil_ext.labels.findings import Findings
 from segacil_ext.paint.classes import Classes
 from segacil_ext.paint.project import CACHE, Project
 from segacil_ext.raster.intake import Intake
@@ -47,7 +48,6 @@ class Procedure:
 
     def model(self, device_name: str | None) -> "Segmenter":
         """As it is before it learns."""
-        from segacil_ext.encoders import cache
         from segacil_ext.segmenter import Segmenter
         from segacil_ext.team import Team
         from segacil_ext.workflows.devices import choose_device
@@ -60,9 +60,15 @@ class Procedure:
         for rename in self.renames:
             model.rename(*rename)
         model.to(device)
-        limit = int(Resources.cache_size * 1e9)
-        model.cache = cache.FeatureCache(model.encoder, cache.folder_or(self.folder / CACHE), limit)
-        return model
+        return _with_cache(model, self.folder)
+
+
+def _with_cache(model: "Segmenter", folder: Path) -> "Segmenter":
+    from segacil_ext.encoders import cache
+
+    limit = int(Resources.cache_size * 1e9)
+    model.cache = cache.FeatureCache(model.encoder, cache.folder_or(folder / CACHE), limit)
+    return model
 
 
 def procedure_for(project: Project, classes: Classes, start: "Segmenter | None") -> Procedure:
@@ -102,7 +108,9 @@ def remember(project: Project, asked: PaintSettings) -> MaskSettings:
     return MaskSettings(**project.settings.get("masks", {}))
 
 
-def starting_model(project: Project, asked: PaintSettings) -> "Segmenter | None":
+def starting_model(
+    project: Project, asked: PaintSettings, findings: Findings
+) -> "Segmenter | None":
     """The project keeps a copy, so that its strokes still fit if the user's file moves on."""
     if not (path := asked.model or (project.start if project.start.exists() else None)):
         if project.classes.inherited:  # the copy has been deleted
@@ -121,14 +129,18 @@ def starting_model(project: Project, asked: PaintSettings) -> "Segmenter | None"
     if is_new or len(project.classes.inherited) != len(model.class_names):
         classes, inherited = replace(project.classes, inherited=()), []
         project.save(classes)  # so that a kill leaves no ids of one model beside another
-        write_file(project.start, path.read_bytes())
+        content = path.read_bytes()
+        if is_new and project.start.exists():  # it may be the only copy
+            aside = project.start.rename(project.free_path("start-{}.safetensors"))
+            findings.notes.append(f"The model that was painted on before is kept as {aside}")
+        write_file(project.start, content)
         for place, (name, colour) in enumerate(zip(model.class_names, model.colours, strict=True)):
             classes, label = classes.matched(name, colour, first=not place)
             inherited.append(label if place else 0)
         project.classes, project.intake = replace(classes, inherited=tuple(inherited)), model.intake
     elif not project.intake.bands:
         project.intake = model.intake
-    return model
+    return _with_cache(model, project.root)
 
 
 def with_brought(classes: Classes, brought: Dataset | None) -> Classes:

@@ -25,6 +25,8 @@ _COARSEST = 20  # level
 
 
 def make_app(workspace: Workspace, token: str) -> Starlette:
+    catalogue, pictures = workspace.catalogue, workspace.pictures
+
     async def state(request: Request) -> Response:
         """Answers once its version is no longer `after`."""
         news, loop = asyncio.Event(), asyncio.get_running_loop()
@@ -35,23 +37,25 @@ def make_app(workspace: Workspace, token: str) -> Starlette:
         return _json(workspace.describe())
 
     def images(request: Request) -> Response:
-        return _json([{"id": item.id, "name": item.name} for item in workspace.items])
+        fields = "id", "name", "edition"
+        return _json([{own: getattr(item, own) for own in fields} for item in catalogue.items])
 
     def size(request: Request) -> Response:
-        height, width, _ = workspace.pictures.get(workspace.item(request.path_params["id"])).shape
-        return _json({"width": width, "height": height})
+        height, width, _ = pictures.get(catalogue.item(request.path_params["id"])).shape
+        return _json({"width": width, "height": height, "bands": pictures.bands()})
 
     def thumbnail(request: Request) -> Response:
-        made = workspace.pictures.thumbnail(workspace.item(request.path_params["id"]))
+        made = pictures.thumbnail(catalogue.item(request.path_params["id"]))
         return Response(made, media_type="image/jpeg")
 
     def tile(request: Request) -> Response:
         layer, number, *place = request.path_params.values()
-        item, overlay = workspace.item(number), workspace.follower.overlay
+        item, overlay = catalogue.item(number), workspace.follower.overlay
         if place[0] > _COARSEST:
             raise ValueError(f"there are only {_COARSEST} levels")
         if layer == "picture":
-            return Response(workspace.pictures.tile(item, *place), media_type="image/png")
+            planes = list(map(int, request.query_params.get("planes", "0,1,2").split(",")))
+            return Response(pictures.tile(item, planes, *place), media_type="image/png")
         if layer == "labels":
             made = labels_tile(workspace.labels.get(item), *place)
         elif layer == "prediction" and overlay and overlay.item is item:
@@ -61,8 +65,11 @@ def make_app(workspace: Workspace, token: str) -> Starlette:
         return Response(made, media_type="application/octet-stream")
 
     def edit(body: bytes) -> dict[str, Any]:
-        item = workspace.edit(messages.EDIT.validate_json(body))
-        return {"image": item and item.id}
+        item, _, note = workspace.edit(messages.EDIT.validate_json(body))
+        return {"image": item and item.id, "note": note}
+
+    def outline(body: bytes) -> dict[str, Any]:
+        return {"rings": workspace.outline(messages.Hints.model_validate_json(body))}
 
     def neediest(body: bytes) -> dict[str, Any]:
         item, among = workspace.scout.neediest()
@@ -97,7 +104,7 @@ def make_app(workspace: Workspace, token: str) -> Starlette:
         posting("/edit", edit),
         posting("/look", lambda body: workspace.look(messages.Look.model_validate_json(body))),
         posting("/neediest", neediest),
-        posting("/rescan", lambda _: workspace.rescan()),
+        posting("/outline", outline),
         posting(
             "/export", lambda body: workspace.export(messages.Export.model_validate_json(body))
         ),
@@ -105,7 +112,7 @@ def make_app(workspace: Workspace, token: str) -> Starlette:
         Mount("/", StaticFiles(directory=_PAGE, html=True)),
     ]
     # The page sends an edit again after a status of 500 or more, and gives it up after any other.
-    statuses = {ValueError: 400, LookupError: 404, BusyError: 503, OSError: 507}
+    statuses = {ValueError: 400, LookupError: 404, ImportError: 501, BusyError: 503, OSError: 507}
     return Starlette(
         routes=[Mount(f"/{token}", routes=routes)],
         exception_handlers={kind: refusing(status) for kind, status in statuses.items()},

@@ -1,65 +1,93 @@
 """Works on the other images while the visible one needs nothing.
 
-It teaches the draft their labels. Then it looks at each, the visible one's neighbours first. That
-fills the cache of features, and keeps a few rows, by which the most doubtful image is found.
+It teaches the draft their labels, and has the classes scored. Then it looks at each image, the
+visible one's neighbours first. That fills the cache of features, and keeps a few rows, by which the
+most doubtful image is found.
 """
 
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from segacil_ext.paint.catalogue import Item
+from segacil_ext.paint.catalogue import Catalogue
 from segacil_ext.paint.changes import Changes
 from segacil_ext.paint.follower import Follower
+from segacil_ext.paint.item import Item
+from segacil_ext.paint.labels import Labels
 from segacil_ext.paint.lessons import Lessons
-from segacil_ext.paint.pictures import Pictures
 from segacil_ext.progress import giving_way
-from segacil_ext.raster.intake import as_tensor
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from segacil_ext.paint.examiner import Examiner
 
-_MOST_BYTES = 2**28  # of rows, which is some 2,400 images
 _NAP = 0.25  # seconds
+_ENOUGH, _PATIENCE = 12, 3  # images to choose from, and the seconds in which more are looked at
 
 
 class Scout:
     def __init__(
-        self, items: Sequence[Item], pictures: Pictures, follower: Follower, changes: Changes
+        self, catalogue: Catalogue, labels: Labels, follower: Follower, changes: Changes
     ) -> None:
-        self._items, self._pictures, self._follower = items, pictures, follower
-        self._glimpses: dict[Item, Tensor | None] = {}  # None if it cannot be read
-        self._changes, self._bytes = changes, 0
+        self._catalogue, self._labels = catalogue, labels
+        self._follower, self._changes = follower, changes
+        self.scores: dict[int, float] = {}  # of each class, held out
+        self._examiner: Examiner | None = None
+        self._examined: dict[Item, int] = {}  # the masks' stamps
+        self._offered: set[Item] = set()
+        self._urgent = threading.Lock()
 
     def run(self, closed: threading.Event) -> None:
         follower = self._follower
-        with giving_way(follower.idle.wait):
+        with giving_way(self._wait):
             while not closed.is_set():
-                follower.idle.wait()
+                self._wait()
                 view, lessons = follower.view, follower.lessons
-                if (
-                    view
-                    and lessons
-                    and (self._teach(lessons, view.item) or self._look(lessons, view.item))
-                ):
-                    continue
-                closed.wait(_NAP)
+                jobs = self._teach, self._examine, self._look
+                if not (view and lessons and any(job(lessons, view.item) for job in jobs)):
+                    closed.wait(_NAP)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For work that the user is waiting for."""
+        with self._urgent:
+            yield
+
+    @property
+    def is_scoring(self) -> bool:
+        return bool(self._follower.lessons) and self._examined != self._labels.stamps
 
     def neediest(self) -> tuple[Item, int]:
-        """Apart from the visible one, and how many it was chosen from."""
+        """Another image, and how many it was chosen from. Those with no labels come first, and
+        none comes again before the others have."""
         view, lessons = self._follower.view, self._follower.lessons
-        if not (view and lessons and int(lessons.draft.head.counts.count_nonzero()) > 1):
+        if not (view and lessons and lessons.can_choose):
             raise ValueError("paint two classes first, so that the model has a choice to doubt")
-        glimpses = self._glimpses.copy().items()
-        seen = {item: rows for item, rows in glimpses if rows is not None and item is not view.item}
-        if not seen:
-            raise ValueError(
-                "no other image has been looked at yet; try again in a moment"
-                if len(self._items) > 1
-                else "this is the only image"
-            )
-        doubts = dict(zip(seen, lessons.draft.doubt(list(seen.values())), strict=True))
-        return max(doubts, key=doubts.__getitem__), len(doubts)
+        others = [item for item in self._catalogue.items if item is not view.item]
+        bare = [item for item in others if not self._labels.has_any(item)]
+        for pool in (bare, others):
+            for excluded in (self._offered, ()):
+                if doubts := self._doubts(lessons, [i for i in pool if i not in excluded]):
+                    chosen = max(doubts, key=doubts.__getitem__)
+                    self._offered = {*excluded, chosen}
+                    return chosen, len(doubts)
+        raise ValueError("there is no other image that can be read")
+
+    def _doubts(self, lessons: Lessons, items: list[Item]) -> dict[Item, float]:
+        deadline, stride = time.monotonic() + _PATIENCE, len(items) // _ENOUGH + 1
+        with self.paused():
+            for item in items[::stride] + items:  # from all over the folder
+                seen = lessons.seen(items)
+                if len(seen) >= _ENOUGH or (seen and time.monotonic() > deadline):
+                    break
+                lessons.look_at(item)
+            return lessons.doubts(items)
+
+    def _wait(self) -> None:
+        self._follower.idle.wait()
+        with self._urgent:
+            pass
 
     def _teach(self, lessons: Lessons, visible: Item) -> bool:
         if not (waiting := [item for item in lessons.waiting() if item is not visible]):
@@ -83,17 +111,26 @@ class Scout:
         self._changes.tell()
         return True
 
+    def _examine(self, lessons: Lessons, visible: Item) -> bool:
+        from segacil_ext.paint.examiner import Examiner
+
+        if not self._examiner or self._examiner.lessons is not lessons:
+            self._examiner, self._examined = Examiner(lessons, self._labels), {}
+        if (stamps := self._labels.stamps.copy()) == self._examined or lessons.waiting():
+            return False
+        scores = {}
+        with suppress(OSError, ValueError):  # a stroke has overtaken it, or an image is broken
+            scores = self._examiner.scores(stamps)
+        if stamps == self._labels.stamps:
+            self.scores, self._examined = scores, stamps
+            self._changes.tell()
+        return True
+
     def _look(self, lessons: Lessons, visible: Item) -> bool:
-        items = list(self._items)
-        unseen = [place for place, item in enumerate(items) if item not in self._glimpses]
-        if not unseen or self._bytes >= _MOST_BYTES:
+        items = self._catalogue.items
+        unseen = [place for place, item in enumerate(items) if item not in lessons.glimpses]
+        if not unseen or lessons.has_seen_enough:
             return False
         here = items.index(visible) if visible in items else 0
-        item = items[min(unseen, key=lambda place: abs(place - here - 0.25))]
-        try:
-            image = as_tensor(self._pictures.read(item))
-            rows = self._glimpses[item] = lessons.draft.glimpse(image)
-            self._bytes += rows.nbytes
-        except (OSError, ValueError):  # its fault is told when it is opened
-            self._glimpses[item] = None
+        lessons.look_at(items[min(unseen, key=lambda place: abs(place - here - 0.25))])
         return True

@@ -1,4 +1,4 @@
-"""The pixels that a stroke, a polygon or a predicted region covers."""
+"""The pixels that a stroke, a polygon, an outline or a predicted region covers."""
 
 import math
 from collections.abc import Sequence
@@ -8,10 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from segacil_ext.paint.messages import Point
-from segacil_ext.raster.windows import Window
+from segacil_ext.paint.messages import Box, Point
+from segacil_ext.raster.shapes import drawn
+from segacil_ext.raster.windows import Window, widened
 
 _FARTHEST = 2**17
+
+_RIM = 4  # pixels, or half of a thinner region's depth
+_SURE = 217  # of 255, where the page's glow of doubt ends. At least half of a region counts as sure
 
 
 class Shape(NamedTuple):
@@ -36,15 +40,35 @@ def polygon(points: Sequence[Point], size: Sequence[int]) -> Shape:
     return Shape(window, np.asarray(canvas) > 0)
 
 
-def region(allowed: NDArray[np.bool_], x: int, y: int) -> Shape:
-    """The allowed pixels that are connected to that one, which must be one of them."""
+def outline(rings: Sequence[Sequence[Point]], size: Sequence[int]) -> Shape:
+    window = _around([point for ring in rings for point in ring], 1, size)
+    geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]] for ring in rings]}
+    return Shape(window, drawn([geometry], (size[0], size[1])).read(window) > 0)
+
+
+def window_of(box: Box, size: Sequence[int]) -> Window:
+    return _around([box[:2], box[2:]], 0, size)
+
+
+def accepted(is_class: NDArray[np.bool_], confidence: NDArray[np.uint8], x: int, y: int) -> Shape:
+    """The safe part of the predicted region around that pixel, which must be of the class.
+
+    A prediction's errors lie on its rim and where it is unsure. As labels they would be learned,
+    and would outnumber the strokes that say otherwise.
+    """
     from scipy import ndimage
 
-    regions, _ = ndimage.label(allowed)
+    regions, _ = ndimage.label(is_class)
     inside = regions == regions[y, x]
     down, across = (np.flatnonzero(inside.any(axis)) for axis in (1, 0))
-    window = slice(down[0], down[-1] + 1), slice(across[0], across[-1] + 1)
-    return Shape(window, inside[window])
+    tight = slice(down[0], down[-1] + 1), slice(across[0], across[-1] + 1)
+    window = widened(tight, 1, (len(inside), inside.shape[1]))
+    inside, confidence = inside[window], confidence[window]
+    is_sure = confidence >= min(_SURE, int(np.median(confidence[inside])))
+    if inside.all():
+        return Shape(window, is_sure)
+    depths = ndimage.distance_transform_cdt(inside, "taxicab").clip(0, 2 * _RIM).astype(np.uint8)
+    return Shape(window, is_sure & (depths > ndimage.maximum_filter(depths, 4 * _RIM + 1) // 2))
 
 
 def _around(points: Sequence[Point], margin: float, size: Sequence[int]) -> Window:

@@ -6,22 +6,21 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from segacil_ext.files.atomic import real_path
-from segacil_ext.labels.classes import BACKGROUND, VOID
-from segacil_ext.labels.dataset import Labels as Mask
 from segacil_ext.labels.findings import Findings
 from segacil_ext.paint import messages
-from segacil_ext.paint.catalogue import Item, brought_labels, find_items
+from segacil_ext.paint.catalogue import Catalogue
 from segacil_ext.paint.changes import Changes
 from segacil_ext.paint.classes import Classes
-from segacil_ext.paint.editor import Editor
+from segacil_ext.paint.editor import Editor, Outcome
 from segacil_ext.paint.follower import Follower, View
-from segacil_ext.paint.labels import Labels, renumbered
+from segacil_ext.paint.item import Item
+from segacil_ext.paint.labels import Labels
+from segacil_ext.paint.origin import Origin
 from segacil_ext.paint.pictures import Pictures
 from segacil_ext.paint.procedure import (
     Procedure,
@@ -32,11 +31,12 @@ from segacil_ext.paint.procedure import (
 )
 from segacil_ext.paint.project import Project
 from segacil_ext.paint.scout import Scout
-from segacil_ext.raster.intake import as_tensor
+from segacil_ext.paint.watcher import Watcher
 from segacil_ext.settings import PaintSettings
 
 if TYPE_CHECKING:
     from segacil_ext.paint.export import Export
+    from segacil_ext.paint.outliner import Outliner
     from segacil_ext.segmenter import Segmenter
 
 _PROBLEMS_SHOWN = 5
@@ -79,84 +79,86 @@ class Workspace:
         device: str | None,
         wording: Wording,
     ) -> None:
-        self._folder, self.project, self._device, self.wording = folder, project, device, wording
-        self.changes, self.closed, self.findings = Changes(), threading.Event(), Findings()
-        self._brought = brought_labels(folder, remember(project, settings), self.findings)
-        self._start = starting_model(project, settings)
-        self.items = find_items(folder, project, self._brought)
-        self._by_id = {item.id: item for item in self.items}
-        project.save(with_brought(project.classes, self._brought))
+        self.project, self._device, self.wording = project, device, wording
+        self.changes, self.findings = changes, findings = Changes(), Findings()
+        self.catalogue = catalogue = Catalogue(
+            folder, project, remember(project, settings), findings
+        )
+        self._start = starting_model(project, settings, findings)
+        self.pictures = pictures = Pictures(project, catalogue, settings.images)
+        pictures.reconsider()
+        project.save(with_brought(project.classes, catalogue.brought))
 
-        names = self._brought.classes.names if self._brought else []
-        self.pictures = Pictures(project, self.items, settings.images)
-        self.labels = Labels(project, names, self._blank, self.changes)
-        self.findings.warnings += self.labels.follow_originals(self.items)
-        parts = project, self.pictures, self.labels, self._model, self.changes, self._report
-        self.follower = Follower(*parts)
-        self.scout = Scout(self.items, self.pictures, self.follower, self.changes)
-        self._editor = Editor(project, self.labels, self.item, self._labelled, self._predicted)
+        origin = Origin(project, pictures, self._start, catalogue.brought)
+        self.labels = labels = Labels(project, catalogue.class_names, origin, changes)
+        findings.warnings += labels.follow_originals(catalogue.items)
         self._editing = threading.Lock()
-        self._unread = [item for item in self.items if self.labels.exists(item)]
-        self._problems: dict[Item | None, str] = {}
+        self._faults: dict[Item | None, Exception] = {}  # of learning
+        self.watcher = Watcher(project, catalogue, pictures, labels, self._editing, self._changed)
+        report = self._faults.__setitem__
+        self.follower = Follower(project, pictures, labels, self._model, changes, report)
+        self.scout = Scout(catalogue, labels, self.follower, changes)
+        finders = catalogue.item, self.watcher.labelled, self.follower.accepted
+        self._editor = Editor(project, labels, *finders)
         self._export: Export | None = None
         self._threads: list[threading.Thread] = []
-        self._spawn(self._labelled, self.follower.idle.wait)
-        self._spawn(self.follower.run, self.closed)
-        self._spawn(self.scout.run, self.closed)
+        self._spawn(self.watcher.run, self.follower.idle.wait)
+        self._spawn(self.follower.run, self.watcher.closed)
+        self._spawn(self.scout.run, self.watcher.closed)
 
     def close(self) -> None:
-        self.closed.set()
+        self.watcher.closed.set()
         self.cancel_export()
         self.follower.wake()
         for thread in self._threads:
             thread.join()
 
-    def item(self, number: int) -> Item:
-        if number not in self._by_id:
-            raise LookupError(f"there is no image {number}")
-        return self._by_id[number]
-
-    def rescan(self) -> None:
-        """Takes up the images that have been put in the folder since."""
-        with self._editing:
-            found = find_items(self._folder, self.project, self._brought)
-            self.project.save()
-            self.items[:] = [self._by_id.setdefault(item.id, item) for item in found]
-        self.changes.tell()
-
     def look(self, look: messages.Look) -> None:
-        self.pictures.get(item := self.item(look.image))  # the model is made to suit the first
-        self.follower.view = View(item, look.box)
+        item = self.catalogue.item(look.image)
+        self.pictures.get(item)  # the model is made to suit the first
+        self.follower.view = View(item, look.box, look.objects)
         self._changed()
 
-    def edit(self, edit: messages.Edit) -> Item | None:
-        """Returns the image that it has changed, if it is one."""
+    def edit(self, edit: messages.Edit) -> Outcome:
         with self._editing:
             if self._export and self._export.reads_labels:
                 raise BusyError("the export is reading the labels")
             try:
-                item, window = self._editor.apply(edit) or (None, None)
+                outcome = self._editor.apply(edit)
+                if self._export:
+                    self._export.is_outdated = True
             finally:
                 self._changed()
-        if window and (view := self.follower.view) and view.item is item:
-            y, x = ((span.start + span.stop) / 2 for span in window)
+        if outcome.window and (view := self.follower.view) and view.item is outcome.item:
+            y, x = ((span.start + span.stop) / 2 for span in outcome.window)
             self.follower.view = replace(view, focus=(x, y))
-        return item
+        return outcome
+
+    def outline(self, hints: messages.Hints) -> list[list[list[float]]]:
+        with self.scout.paused():
+            return self._outliner.rings(self.catalogue.item(hints.image), hints)
 
     def export(self, asked: messages.Export) -> None:
         from segacil_ext.paint.export import Export
 
         def prepare() -> tuple[Procedure, Classes]:
-            painted = {label for item in self._labelled() for label in self.labels.pixels[item]}
-            if not (painted if self._start else painted - {BACKGROUND}):
-                raise ValueError("paint an object first, so that there is something to learn")
-            return self._procedure(self.project.classes), self.project.classes
+            self.labels.require_files()
+            self.watcher.rescan()
+            classes = self.project.classes
+            painted = {n for item in self.watcher.labelled() for n in self.labels.pixels[item]}
+            if not painted or len(painted.union(classes.inherited)) < 2:
+                raise ValueError("paint two classes first, such as an object and the background")
+            return self._procedure(classes), classes
+
+        def items() -> list[Item]:
+            self.watcher.rescan()
+            return self.catalogue.items
 
         with self._editing:
             if self._export and self._export.state["status"] == "running":
-                raise ValueError("an export is running already")
+                return  # a second click
             self._export = Export(asked, self.changes, self.wording.explain)
-            self._spawn(self._export.run, prepare, list(self.items), self._device)
+            self._spawn(self._export.run, self.project, prepare, items, self._device)
         self.changes.tell()
 
     def cancel_export(self) -> None:
@@ -166,33 +168,46 @@ class Workspace:
     def describe(self) -> dict[str, Any]:
         """The page's `State`."""
         version, classes, labels = self.changes.version, self.project.classes, self.labels
-        stamps, pixels = labels.stamps.copy(), labels.pixels.copy()
+        pixels, watcher, explain = labels.pixels.copy(), self.watcher, self.wording.explain
+        keys, unread = {label: key for key, label in classes.ids.items()}, list(watcher.unread)
+        faults = [*(watcher.faults | self._faults).values()][-_PROBLEMS_SHOWN:]
         return {
             "version": version,
             "project": hashlib.sha256(os.fsencode(real_path(self.project.root))).hexdigest()[:16],
-            "folder": str(self._folder.absolute()),
+            "folder": str(self.catalogue.folder.absolute()),
             "strokes": str(self.project.root.absolute()),
-            "images": len(self.items),
+            "images": len(self.catalogue.items),
+            "listing": self.catalogue.version,
             "classes": [
                 {
                     "id": label,
+                    "key": keys[label],
                     "name": name,
                     "colour": f"#{bytes(colour).hex()}",
                     "pixels": sum(own.get(label, 0) for own in pixels.values()),
                     "inherited": label in classes.inherited,
+                    "score": self.scout.scores.get(label),
                 }
                 for label, (name, colour) in classes.table.by_id.items()
             ],
-            "stamps": {item.id: stamp for item, stamp in stamps.items()},
-            "labelled": [item.id for item in {*self._unread, *filter(pixels.get, pixels)}],
-            "unread": len(self._unread),
-            "undo": len(self._editor.done),
-            "redo": len(self._editor.undone),
-            "problems": list(self._problems.values())[-_PROBLEMS_SHOWN:],
+            "stamps": {item.id: stamp for item, stamp in labels.stamps.copy().items()},
+            "checksums": {item.id: own for item, own in labels.checksums.copy().items()},
+            "labelled": [item.id for item in {*unread, *filter(pixels.get, pixels)}],
+            "unread": len(unread),
+            "scoring": self.scout.is_scoring,
+            "problems": list(map(explain, faults)),
+            "loss": watcher.loss and explain(watcher.loss),
             "command": self.wording.command(self._procedure(classes)),
-            "export": self._export and self._export.state,
+            "export": self._export and self._export.describe(),
+            **self._editor.describe(),
             **self.follower.describe(),
         }
+
+    @cached_property
+    def _outliner(self) -> "Outliner":
+        from segacil_ext.paint.outliner import Outliner
+
+        return Outliner(self.pictures, self._device)
 
     def _procedure(self, classes: Classes) -> Procedure:
         return procedure_for(self.project, classes, self._start)
@@ -202,36 +217,6 @@ class Workspace:
         if not self._start:  # what "auto" has come to
             self.project.settings["encoder_precision"] = model.encoder.precision
         return model, classes.inherited
-
-    def _blank(self, item: Item) -> Mask:
-        """Labels take the place of what the starting model has learned, so they start as that."""
-        image = self.pictures.get(item)
-        if self._start:
-            from segacil_ext.segmenter.draft import learned_mask
-
-            if (learned := learned_mask(self._start, as_tensor(image))) is not None:
-                return renumbered(learned, self.project.classes.inherited)
-        return np.full(image.shape[:2], VOID, np.uint8)
-
-    def _labelled(self, pause: Callable[[], object] = lambda: None) -> list[Item]:
-        """Reads the masks that have yet to be, and copies the user's own into the project."""
-        while (unread := self._unread) and not self.closed.is_set():
-            try:
-                self.labels.get(unread[0])
-            except (OSError, ValueError) as error:
-                self._report(unread[0], error)
-            self._unread = unread[1:]
-            self._changed()
-            pause()
-        return list(self.labels.stamps.copy())
-
-    def _predicted(self, item: Item) -> Mask:
-        if not (overlay := self.follower.overlay) or overlay.item is not item:
-            raise ValueError("that image is no longer the one that is predicted; click again")
-        return overlay.mask
-
-    def _report(self, item: Item | None, error: Exception) -> None:
-        self._problems[item] = self.wording.explain(error)
 
     def _changed(self) -> None:
         self.follower.wake()

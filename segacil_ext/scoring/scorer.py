@@ -16,7 +16,7 @@ from segacil_ext.progress import in_parts
 from segacil_ext.raster.raster import Raster
 from segacil_ext.raster.windows import Window, size_of
 from segacil_ext.scoring import relief
-from segacil_ext.scoring.calibration import Calibrated
+from segacil_ext.scoring.calibration import Calibrated, Evidence
 from segacil_ext.scoring.stages import stages_for
 from segacil_ext.scoring.upsampling import Piece
 from segacil_ext.settings import ModelSettings
@@ -34,22 +34,19 @@ class Prediction(NamedTuple):
 
 
 class Scorer:
-    """For a head as it stands. `images` are the images of each class, with all images first.
-
-    With `lore`, its pieces have a relief.
-    """
+    """For a head as it stands. With `lore`, its pieces have a relief."""
 
     def __init__(
         self,
         recipe: Recipe,
         head: Head,
-        images: Sequence[int],
+        evidence: Evidence,
         settings: ModelSettings,
         lore: relief.Lore | None = None,
     ) -> None:
         require_classes(head.counts)
         self.recipe, self._stages = recipe, stages_for(recipe.encoder, settings)
-        self.head = Calibrated(head, recipe.calibration if settings.calibrate else None, images)
+        self.head = Calibrated(head, recipe.calibration if settings.calibrate else None, evidence)
         self._reach = max(sum(stage.reach for stage in self._stages), relief.REACH if lore else 0)
         self.lore = lore
         self._rows: RowScorer = relief.WithTargets(self.head, head, lore) if lore else self.head

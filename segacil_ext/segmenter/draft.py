@@ -7,29 +7,28 @@ that differ, so a stroke costs the same however much has been drawn before it.
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from segacil_ext.features.picks import Picks
 from segacil_ext.features.view import Block, Part, View
-from segacil_ext.head.analytic import exact
+from segacil_ext.head.analytic import AnalyticHead, exact
 from segacil_ext.head.inputs import IGNORED
-from segacil_ext.labels.classes import BACKGROUND, VOID
 from segacil_ext.labels.marks import Marks
 from segacil_ext.learning.ledger import Claim, Ledger
 from segacil_ext.learning.move import Move, aligned, move
 from segacil_ext.learning.soft_labels import SoftLabels
 from segacil_ext.learning.visits import Visit
+from segacil_ext.progress import give_way
 from segacil_ext.raster.given import AnyImage, as_raster
 from segacil_ext.raster.raster import Raster
 from segacil_ext.recent import Recent
+from segacil_ext.scoring import relief
+from segacil_ext.scoring.calibration import Evidence
 from segacil_ext.scoring.scorer import Scorer
 from segacil_ext.scoring.stages import stages_for
 from segacil_ext.segmenter.model import Segmenter
@@ -41,6 +40,9 @@ _GLIMPSED_ROWS = 128
 
 # Up to this width a fresh solve takes a moment. Beyond it, few rows go in by Woodbury.
 _QUICK_WIDTH, _WIDTH_PER_ROW = 4096, 9
+
+_Classes = tuple[frozenset[int], frozenset[int]]  # a mask's `held`, and its `company`
+_NO_CLASSES: _Classes = frozenset(), frozenset()
 
 
 class Draft:
@@ -57,6 +59,7 @@ class Draft:
     def __init__(self, model: Segmenter, memory: int = 2**28) -> None:
         self.head = copy(exact(model.head))  # its tensors are replaced, and never written to
         self._settings, self._recipe = model.checked_settings(), model.recipe
+        self._lore = model.lore()
         history, names = model.history.copy(), list(model.class_names)
         self._ledger = Ledger(history, model.head, names, self._recipe)
         self._soft = SoftLabels(self.head, history, names)
@@ -64,6 +67,7 @@ class Draft:
         self._parts = Recent[list[Part]](_OPEN_IMAGES, lambda _: 1)
         # The images that have each class.
         self._marked = Counter(dict(enumerate(model.history.images_of(model.class_names))))
+        self._companies = history.companies(names)
         self._outweighed = partial(history.outweighed, names)
         self._taken_out: set[bytes] = set()
         self._counting = threading.Lock()
@@ -84,11 +88,13 @@ class Draft:
         scores = (head.cautiously(rows) * head.sharpness for rows in glimpses)
         return [1 - float(own.softmax(1).amax(1).mean()) for own in scores]
 
-    def scorer(self) -> Scorer:
-        """For the head as it is now, whatever it goes on to learn."""
-        head = copy(self.head)
+    def scorer(self, head: AnalyticHead | None = None) -> Scorer:
+        """For that head, or its own as it is now. Objects are split as the model splits them."""
+        head, lore = copy(self.head if head is None else head), self._lore
         images = self._outweighed([self._marked[label] for label in range(len(head.counts))])
-        return Scorer(self._recipe, head, images, self._settings)
+        lore = lore and replace(lore, gains=[*lore.gains, *[1.0] * len(head.counts)])
+        evidence = Evidence(images, self._companies.copy())
+        return Scorer(self._recipe, head, evidence, self._settings, lore)
 
     def _take_out(self, view: View) -> None:
         """What the model has learned from this image, if anything, and unless a copy of it has."""
@@ -111,12 +117,14 @@ class Draft:
             self._soft.follow(Visit(raster, Claim(places, 1, ""), old, None, None), moved)
             self._soft.presume()
         for learned in old.values():
-            self._recount(learned.marks.held, frozenset())
+            self._recount((learned.marks.held, learned.marks.company), _NO_CLASSES)
 
-    def _recount(self, old: frozenset[int], new: frozenset[int]) -> None:
+    def _recount(self, old: _Classes, new: _Classes) -> None:
         with self._counting:
-            self._marked.subtract(old)
-            self._marked.update(new)
+            self._marked.subtract(old[0])
+            self._marked.update(new[0])
+            self._companies[old[1]] -= 1
+            self._companies[new[1]] += 1
 
     def _move(self, part: Part, old: Picks, new: Picks) -> None:
         few = self.head.width > max(_QUICK_WIDTH, _WIDTH_PER_ROW * len(new))
@@ -131,7 +139,7 @@ class DraftImage:
     def __init__(self, draft: Draft, read: Callable[[], Raster]) -> None:
         self._draft, self._read = draft, read
         self._picks: Picks | None = None  # as the sums have them
-        self._held = frozenset[int]()
+        self._classes = _NO_CLASSES
 
     def label(self, mask: Tensor) -> None:
         """Takes this (H, W) uint8 mask in place of the last. 255 is unlabelled."""
@@ -151,11 +159,25 @@ class DraftImage:
         self._draft._blocks.discard(lambda key: key[0] is self)
         self._draft._parts.discard(lambda key: key is self)
 
+    def picks(self) -> Picks | None:
+        """Its rows that are in the sums now."""
+        return self._picks and self._picks.only(self._picks.labels != IGNORED)
+
+    def rows(self, picks: Picks) -> Tensor:
+        parts = self.parts()
+        pixels, found = parts[0].view.pixels(picks.numbers), []
+        places = [part.holds(pixels).nonzero()[:, 0] for part in parts]
+        for part, own in zip(parts, places, strict=True):
+            give_way()
+            found += [part.rows(picks.numbers[own]).cpu()] if len(own) else []
+        return torch.cat(found)[torch.cat(places).argsort()]
+
     def parts(self) -> list[Part]:
         """Each remembers its features, for as long as the draft has room."""
 
         def cut() -> list[Part]:
             reach = sum(stage.reach for stage in stages_for(recipe.encoder, draft._settings))
+            reach = max(reach, relief.REACH if draft._lore else 0)
             parts = enumerate(recipe.view(self._read()).parts(reach, side=_PART_PIXELS))
             return [
                 replace(p, block=partial(draft._blocks.get, (self, n), p.block)) for n, p in parts
@@ -187,19 +209,7 @@ class DraftImage:
         new = draft._recipe.pick(marks, view.numbering)
         if self._picks is None:
             draft._take_out(view)
-        draft._recount(self._held, marks.held)
-        self._held = marks.held
+        draft._recount(self._classes, classes := (marks.held, marks.company))
+        self._classes = classes
         self._picks, new = aligned(self._picks or Picks.none(new.grid), new)
         return self._picks, new
-
-
-def learned_mask(model: Segmenter, image: Tensor) -> NDArray[np.uint8] | None:
-    """The labels that a draft would replace. Of a full mask, a pixel model keeps only a sample."""
-    ledger = Ledger(model.history, model.head, model.class_names, model.recipe)
-    raster, mask = Raster(image), None
-    for place in () if ledger.has_gaps else ledger.counting(ledger.places(raster)):
-        with suppress(ValueError):  # learning it says what is wrong
-            own = ledger.open(raster, place).picks.drawn(raster.size).astype(np.uint8)  # -1 is VOID
-            yields = (own == VOID) | (own == BACKGROUND)  # a later step may mark only its class
-            mask = own if mask is None else np.where(yields & (mask != VOID), mask, own)
-    return mask

@@ -4,7 +4,7 @@ A fold's rows are taken out of a copy of the head, exactly, so no test folder is
 """
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
@@ -21,30 +21,27 @@ from segacil_ext.files.container import raw_bytes
 from segacil_ext.head.analytic import exact
 from segacil_ext.head.base import Head
 from segacil_ext.head.inputs import IGNORED
-from segacil_ext.labels.classes import VOID
 from segacil_ext.labels.dataset import Sample
 from segacil_ext.labels.folder import Folder
-from segacil_ext.labels.marks import Marks, looked_up
+from segacil_ext.labels.marks import Marks
 from segacil_ext.learning.history import History
 from segacil_ext.learning.ledger import Claim, Ledger
 from segacil_ext.learning.move import Move, move
 from segacil_ext.learning.object_sums import ObjectSums
 from segacil_ext.learning.soft_labels import SoftLabels
 from segacil_ext.learning.visits import Visit
-from segacil_ext.raster import shapes
 from segacil_ext.raster.given import as_raster
 from segacil_ext.raster.packed import kept
 from segacil_ext.raster.plane import Array, Plane
-from segacil_ext.raster.windows import Size, Window, size_of
 from segacil_ext.recent import Recent
+from segacil_ext.scoring.calibration import Evidence
 from segacil_ext.scoring.evaluation import Round
 from segacil_ext.scoring.scorer import Scorer
+from segacil_ext.segmenter import folds
 from segacil_ext.segmenter.parts import solved_lore
 from segacil_ext.settings import ModelSettings
 
-_FEWEST_IMAGES = 3  # in the model, for whole ones to be held out
 _FOLDS, _FOLDS_OF_A_WIDE_HEAD, _WIDE = 10, 5, 4096  # each costs a solve
-_FOLDS_WITHIN = 4  # each costs a prediction of every image
 _KEPT_FEATURES = 2**29  # bytes
 
 
@@ -75,7 +72,10 @@ class HoldOut:
                 _FOLDS if head.tensors()["projection"].shape[1] <= _WIDE else _FOLDS_OF_A_WIDE_HEAD,
             ),
         )
-        if self._known and len({entry.key for _, entry in history.counting()}) < _FEWEST_IMAGES:
+        if (
+            self._known
+            and len({entry.key for _, entry in history.counting()}) < folds.FEWEST_IMAGES
+        ):
             self._cut_images()
 
     def summary(self) -> dict[str, Any] | None:
@@ -118,37 +118,26 @@ class HoldOut:
 
     def _dealt(self) -> list[list[list[Sample]]]:
         """Files go to the folds in turn. Slices go in runs, as neighbours are nearly the same."""
-        folds: list[list[list[Sample]]] = [[] for _ in range(self._count)]
+        dealt: list[list[list[Sample]]] = [[] for _ in range(self._count)]
         files = [equals for equals in self._equals if equals[0].index is None]
         slices = [equals for equals in self._equals if equals[0].index is not None]
         for number, equals in enumerate(files):
-            folds[number % self._count].append(equals)
+            dealt[number % self._count].append(equals)
         for number, equals in enumerate(slices):
-            folds[-1 - number * self._count // len(slices)].append(equals)
-        return folds
+            dealt[-1 - number * self._count // len(slices)].append(equals)
+        return dealt
 
     def _cut_images(self) -> None:
-        """Into whole strokes or polygons, which each class deals out in turn, or into strips."""
-        masks, dealt = (
-            {sample: sample.opened()[1].classes for sample in self._known},
-            Counter[int](),
-        )
-        is_sparse = all(Marks.of_bytes(mask).is_sparse for mask in masks.values())
-        self._by, self._count = "regions" if is_sparse else "blocks", _FOLDS_WITHIN
-        for equals in self._equals:
-            mask = masks[equals[0]]
-            folds = (
-                _regions(mask, dealt)
-                if is_sparse
-                else Plane.made(mask.size, partial(_strips, mask.size))
-            )
-            self._within |= dict.fromkeys(equals, kept(folds))
+        cuts = folds.cut([equals[0].opened()[1].classes for equals in self._equals])
+        self._by, self._count = cuts.by, folds.WITHIN
+        for equals, own in zip(self._equals, cuts.planes, strict=True):
+            self._within |= dict.fromkeys(equals, own)
         names = self._folder.survey().dataset.classes.names
-        if single := [repr(names[label]) for label, count in dealt.items() if count == 1]:
+        if single := [repr(names[label]) for label, n in cuts.regions.items() if n == 1]:
             warn(f"the only region of {', '.join(single)} cannot be found once it is held out")
 
     def _pixels_of(self, fold: int, sample: Sample) -> Plane:
-        return self._within[sample].map(lambda folds: folds == fold)
+        return self._within[sample].map(lambda own: own == fold)
 
     def _without(self, samples: Sequence[Sample], fold: int) -> Scorer:
         head, ledger = copy(exact(self._head)), self._ledger
@@ -181,25 +170,10 @@ class HoldOut:
         return Scorer(
             self._recipe,
             head,
-            images,
+            Evidence(images, self._history.companies(self._names)),
             self._settings,
             solved_lore(head, objects) if objects else None,
         )
-
-
-def _regions(mask: Plane, dealt: Counter[int]) -> Plane:
-    regions, folds = [], [0]
-    for region, label in shapes.traced(mask, VOID, connectivity=8):
-        regions.append(region)
-        folds.append(dealt[label] % _FOLDS_WITHIN)
-        dealt[label] += 1
-    return shapes.drawn(regions, mask.size).map(partial(looked_up, np.array(folds, np.uint8)))
-
-
-def _strips(size: Size, window: Window) -> Array:
-    axis = int(size[1] >= size[0])
-    strips = np.arange(size[axis])[window[axis]] * _FOLDS_WITHIN // size[axis]
-    return np.broadcast_to(np.expand_dims(strips.astype(np.uint8), 1 - axis), size_of(window))
 
 
 def _unless(ids: Array, is_held_out: Array) -> Array:

@@ -42,6 +42,7 @@ from segacil_ext.learning.syllabus import Syllabus
 from segacil_ext.learning.tally import Tally
 from segacil_ext.raster.given import AnyImage, as_raster
 from segacil_ext.raster.intake import Intake
+from segacil_ext.scoring.calibration import Evidence
 from segacil_ext.scoring.evaluation import Round, evaluate
 from segacil_ext.scoring.scorer import Scorer
 from segacil_ext.scoring.upsampling import Piece
@@ -97,8 +98,9 @@ class Segmenter(Parts):
     def scorer(self, *, objects: bool = False) -> Scorer:
         names = self.checked_classes().names[: len(self.head.counts)]
         images = self.history.outweighed(names, self.history.images_of(names))
+        evidence = Evidence(images, self.history.companies(names))
         return Scorer(
-            self.recipe, self.head, images, self._settings(), self.lore() if objects else None
+            self.recipe, self.head, evidence, self._settings(), self.lore() if objects else None
         )
 
     def forward(self, images: Tensor) -> Tensor:
@@ -187,7 +189,8 @@ class Segmenter(Parts):
             counts, former = self.head.counts.tolist(), self.history.former
             syllabus = Syllabus.of(folder, self.checked_classes(), former, counts)
             self.set_classes(syllabus.table)
-            backfills = settings.backfills and bool(counts and syllabus.late)
+            # A painting is to give what its page has shown.
+            backfills = settings.backfills and bool(counts and syllabus.late) and not survey.painted
             if backfills and rule.needs_ledger and not self.history.has_gaps(self.head):
                 backfills = self.history.holds_other_than(image_ids(folder, self.intake))
             examples = from_folder(

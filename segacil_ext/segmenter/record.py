@@ -101,7 +101,7 @@ def _from_contents(contents: Contents) -> History:
     )
     records = (
         StepRecord(
-            **step,
+            **step | {"apart": [(tuple(own), n) for own, n in step.get("apart", ())]},
             marked=[(tuple(labels), count) for labels, count in marked],
             entries=[entry and Entry(*entry)._replace(sealed=next(sealed)) for entry in entries],
             removed=[(step_id, index) for step_id, index in removed],

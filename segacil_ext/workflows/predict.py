@@ -1,7 +1,7 @@
 """Predicts images into an output folder."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -58,8 +58,9 @@ def predict(
     scale: Scale | None,
     progress: Progress,
     min_area: float | None = None,
+    ids: Sequence[int] = (),
 ) -> None:
-    """Goes on past images that cannot be read."""
+    """Goes on past images that cannot be read. `ids` take the place of the classes' own."""
     counts, names = Objects in output.kinds, model.class_names
     scorer = model.scorer(objects=counts)
     slices = [(job, index) for job in output.jobs for index in job.slices]
@@ -101,7 +102,7 @@ def predict(
         return made[0]
 
     counting = scorer.counting(names) if counts else None
-    legend = Legend(names, model.colours, model.codes, scale, counting, min_area)
+    legend = Legend(names, model.colours, ids or model.codes, scale, counting, min_area, ids)
     with output.writing(legend, _identity(model)):
         for job in ahead(close, written()):
             output.closed(job)

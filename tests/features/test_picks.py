@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -57,3 +58,22 @@ def test_picks_that_are_drawn_as_a_mask_are_picked_from_it_again(size, grid):
     numbers = torch.arange(grid[0] * grid[1])
     own = picks.Picks.of(Marks(torch.randint(-1, 5, size).short().numpy()), grid, numbers)
     assert picks.Picks.of(Marks(own.drawn(size)), grid, numbers).equals(own)
+
+
+def test_by_place_a_filled_region_counts_as_a_few_strokes_and_leaves_them_their_picks():
+    mask = np.full((512, 512), IGNORED, np.int16)
+    mask[300:309, 64:192], mask[400:403, :] = 0, 1
+
+    def picked():
+        return set(picks.pixels_to_learn(Marks(mask.copy()), by_place=True).tolist())
+
+    strokes = picked()
+    assert len(strokes) == pytest.approx(2 * 256 + 3 * 512, rel=0.02)
+    mask[:128, :128] = 0
+    assert picked() > strokes
+    assert len(picked() - strokes) == pytest.approx(4 * 256, rel=0.02)
+
+
+def test_by_place_a_full_mask_has_its_usual_sample():
+    marks = Marks(full_mask().numpy())
+    assert picks.pixels_to_learn(marks, by_place=True).equal(picks.pixels_to_learn(marks))

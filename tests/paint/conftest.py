@@ -8,6 +8,7 @@ from PIL import Image
 
 from tests import folders
 from tests.paint import driver
+from tests.paint.scene import FILTERS, with_three_classes
 from tests.support import python
 
 
@@ -39,6 +40,11 @@ def visit(browser):
     yield open_tab
     context.close()
     assert not [error for painter in painters for error in painter.errors]
+
+
+@pytest.fixture
+def painter(images, serve, visit):
+    return with_three_classes(visit(serve(images, *FILTERS)))
 
 
 def stripes(*names, seed=0):

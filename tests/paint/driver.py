@@ -7,9 +7,9 @@ import sys
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = 180_000  # milliseconds. It bounds a hang, and is no measure of speed
+PATIENCE = 25_000  # milliseconds. It bounds a hang, and is no measure of speed
 LAPTOP = {"width": 1366, "height": 768}
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
@@ -18,7 +18,7 @@ _PLACE = """async ([x, y]) => {
   const { left, top } = document.getElementById("stage").getBoundingClientRect();
   return [left + viewport.x + x * viewport.scale, top + viewport.y + y * viewport.scale];
 }"""
-_SHOWN = """([id, x, y]) => {
+SHOWN = """([id, x, y]) => {
   const canvas = document.getElementById(id), { left, top } = canvas.getBoundingClientRect();
   const copy = new OffscreenCanvas(1, 1).getContext("2d");
   copy.drawImage(canvas, -Math.floor(x - left), -Math.floor(y - top));
@@ -84,6 +84,13 @@ class Painter:
             self.page.mouse.move(*place)
         self.page.mouse.up(button=button)
 
+    def zoom_in(self, point, pixels):
+        """By that much of the wheel."""
+        before = self.page.text_content("#zoom")
+        self.page.mouse.move(*self.place(point))
+        self.page.mouse.wheel(0, -pixels)
+        expect(self.page.locator("#zoom")).not_to_have_text(before)
+
     def press(self, *keys):
         for key in keys:
             self.page.keyboard.press(key)
@@ -115,8 +122,11 @@ class Painter:
     def classes(self):
         return self.page.locator("#classes .name").all_text_contents()
 
+    def chosen(self):
+        return self.page.locator("#classes [aria-pressed=true] .name").all_text_contents()
+
     def colour(self, canvas, point):
-        return self.page.evaluate(_SHOWN, [canvas, *self.place(point)])
+        return self.page.evaluate(SHOWN, [canvas, *self.place(point)])
 
     def shown(self, canvas, point):
         """The class whose colour that canvas has there, or None."""

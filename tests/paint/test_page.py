@@ -5,45 +5,23 @@ import io
 import re
 
 import numpy as np
-import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
 import segacil_ext as sx
 from tests import folders
 from tests.paint.conftest import mask_of, run_commands, stripes
-from tests.paint.driver import PATIENCE
+from tests.paint.scene import (
+    BELOW,
+    FILTERS,
+    GREEN,
+    GREY,
+    RED,
+    export,
+    predicted,
+    with_three_classes,
+)
 from tests.support import head_of, same, sums
-
-expect.set_options(timeout=PATIENCE)
-
-FILTERS = "--encoder", "none"
-GREY, RED, GREEN = ([(x, 8), (x, 30)] for x in (16, 48, 80))
-BELOW = [(x, 52) for x in (16, 48, 80)]  # where no stroke goes
-
-
-def predicted(painter):
-    return [painter.shown("prediction", point) for point in BELOW]
-
-
-def with_three_classes(painter):
-    painter.settle().paint("background", *GREY)
-    for name, stroke in (("car", RED), ("tree", GREEN)):
-        painter.add_class(name)
-        painter.paint(name, *stroke)
-    return painter
-
-
-@pytest.fixture
-def painter(images, serve, visit):
-    return with_three_classes(visit(serve(images, *FILTERS)))
-
-
-def export(painter):
-    painter.page.click("#open-export")
-    painter.page.click("#export-start")
-    expect(painter.page.locator("#export-status")).to_contain_text("Exported to")
-    return painter.page.text_content("#command")
 
 
 def test_the_page_leads_from_an_empty_folder_to_a_prediction(tmp_path, serve, visit):
@@ -51,7 +29,6 @@ def test_the_page_leads_from_an_empty_folder_to_a_prediction(tmp_path, serve, vi
     page, guide = painter.page, painter.page.locator("#guide")
     expect(page.locator("#empty")).to_contain_text(str(tmp_path))
     Image.fromarray(stripes("background", "car", "tree")).save(tmp_path / "a.png")
-    page.click("#rescan")
     painter.settle()
     expect(page.locator("#empty")).to_be_hidden()
     expect(guide).to_contain_text("Add a class")
@@ -120,7 +97,7 @@ def test_classes_are_renamed_recoloured_joined_and_deleted(painter, images):
 
     painter.edit_class(name)
     page.select_option("#class-target", label="tree")
-    page.click("#class-join")
+    page.click("#class-save")
     assert predicted(painter.settle()) == ["background", "tree", "tree"]
     assert folders.inspected(images / "painted")[0].totals()["pixels"].keys() == {
         "background",
@@ -134,7 +111,7 @@ def test_classes_are_renamed_recoloured_joined_and_deleted(painter, images):
     assert painter.settle().classes() == ["background", name]
     assert painter.shown("labels", (80, 20)) is None
     painter.add_class("Background")
-    expect(page.locator("#toast")).to_contain_text("There is a class 'background' already")
+    expect(page.locator("#add-fault")).to_contain_text("There is a class 'background' already")
 
 
 def test_the_prediction_fades_hides_and_shows_its_outlines_and_its_doubt(painter):
@@ -165,12 +142,7 @@ def test_the_prediction_fades_hides_and_shows_its_outlines_and_its_doubt(painter
 
     painter.press("u")
     assert painter.settle().colour("prediction", (48, 20))[3] == 0
-    page.locator("#toast").evaluate("e => e.textContent = ''")
-    while "of the 2 other images" not in page.text_content("#toast"):
-        painter.open("a.png")
-        page.locator("#toast").evaluate("e => e.textContent = ''")
-        painter.press("n")
-        expect(page.locator("#toast")).not_to_be_empty()
+    painter.press("n")
     expect(page.locator("#image-name")).to_contain_text("c.png")
     assert painter.settle().colour("prediction", (48, 20))[3] > 100
     painter.press("u", "ArrowLeft")
@@ -268,7 +240,6 @@ def test_the_export_equals_the_command_and_spares_the_users_files(tmp_path, hub,
 def test_an_export_shows_its_progress_and_is_cancelled(painter, images):
     for number in range(40):
         Image.new("L", (2000, 2000), number).save(images / f"z{number}.png")
-    painter.page.locator("#rescan").dispatch_event("click")
     expect(painter.page.locator("#tally")).to_have_text("1 of 43")
     painter.page.click("#open-export")
     painter.page.click("#export-start")

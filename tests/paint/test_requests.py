@@ -10,7 +10,10 @@ from PIL import Image
 
 from tests.paint.driver import Server
 
-STROKE = {"key": "k", "kind": "stroke", "image": 0, "label": 0, "size": 3, "points": [[1, 1]]}
+EDIT = {"key": "k", "tab": "t"}
+MARKING = EDIT | {"image": 0, "checksum": None, "label": None}
+STROKE = MARKING | {"kind": "stroke", "size": 3, "points": [[1, 1]]}
+ACCEPT = MARKING | {"kind": "accept", "point": [1, 1], "box": [0, 0, 9, 9], "parts": []}
 
 
 @pytest.fixture(scope="module")
@@ -84,19 +87,19 @@ def test_it_serves_nothing_but_the_page_and_the_images(server, path):
         (STROKE | {"points": [[1, float("nan")]]}, 400, "points"),
         (STROKE | {"points": [[1, 1]] * 2001}, 400, "at most 2000"),
         (STROKE | {"points": [[1, 1], [1e7, 1]]}, 400, "far outside"),
-        (STROKE | {"label": 9}, 400, "no class 9"),
+        (STROKE | {"label": "gone"}, 400, "has been deleted"),
         (STROKE | {"image": 9}, 404, "no image 9"),
-        ({"key": "k", "kind": "join", "label": 0, "target": 255}, 400, "cannot be deleted"),
-        (
-            {"key": "k", "kind": "accept", "image": 0, "label": 0, "point": [1, 1]},
-            400,
-            "click again",
-        ),
+        (EDIT | {"kind": "join", "label": "BACKGROUND", "target": None}, 400, "cannot be deleted"),
+        (EDIT | {"kind": "undo", "step": "unknown"}, 400, "left out"),
+        (ACCEPT | {"label": "BACKGROUND"}, 400, "click again"),
+        (MARKING | {"kind": "outline", "rings": [[[1, 1]]]}, 400, "rings"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
 )
 def test_a_malformed_edit_is_refused_with_its_cause(server, body, status, cause):
-    found, text = ask(server, "edit", body if isinstance(body, str) else json.dumps(body))
+    body = body if isinstance(body, str) else json.dumps(body)
+    key = json.loads(ask(server, "state")[1])["classes"][0]["key"]
+    found, text = ask(server, "edit", body.replace("BACKGROUND", key))
     assert (found, cause in text) == (status, True), text
 
 
@@ -108,8 +111,9 @@ def test_an_oversized_request_is_refused_unread(server):
     assert ask(server, "edit", "", {"Transfer-Encoding": "chunked"})[0] == 411
     assert ask(server, "tiles/picture/0/99999/0/0")[0] == 400
     assert ask(server, "tiles/picture/0/0/5/0")[0] == 400
+    assert ask(server, "tiles/picture/0/0/0/0?planes=0,1,3")[0] == 400
 
 
 def test_a_stroke_beside_the_image_changes_nothing(server):
     status, text = ask(server, "edit", json.dumps(STROKE | {"points": [[-50, -50], [-40, 900]]}))
-    assert (status, json.loads(text)["state"]["undo"]) == (200, 0)
+    assert (status, json.loads(text)["state"]["undo"]) == (200, [])

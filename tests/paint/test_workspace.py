@@ -1,11 +1,7 @@
 """What the server does with its folder, with no browser."""
 
-import itertools
-import json
 import os
 import shutil
-import time
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -13,69 +9,14 @@ import tifffile
 from PIL import Image
 
 import segacil_ext as sx
-from segacil_ext.cli import output
-from segacil_ext.cli.paint import commands
-from segacil_ext.paint import follower, messages
+from segacil_ext.paint import follower
 from segacil_ext.paint.overlay import Overlay
-from segacil_ext.paint.workspace import Wording, open_workspace
 from segacil_ext.raster.images import find_images
-from segacil_ext.settings import MaskSettings, PaintSettings
+from segacil_ext.settings import MaskSettings
 from tests import folders
-from tests.paint.conftest import mask_of, run_commands, stripes
-from tests.support import ROOT, head_of, python, same, shared, sums
-
-KEYS = map(str, itertools.count())
-
-
-@contextmanager
-def opened(folder, **settings):
-    settings = PaintSettings(**({} if "model" in settings else {"encoder": "none"}) | settings)
-    wording = Wording(commands, output.explained)
-    with open_workspace(folder, settings, "cpu", wording) as workspace:
-        yield workspace
-
-
-def edit(workspace, kind, **fields):
-    workspace.edit(
-        messages.EDIT.validate_json(json.dumps({"kind": kind, "key": next(KEYS), **fields}))
-    )
-
-
-def stroke(workspace, label, x, image=0, size=7):
-    edit(workspace, "stroke", image=image, label=label, size=size, points=[[x, 4], [x + 3, 40]])
-
-
-def until(workspace, ended):
-    deadline = time.monotonic() + 180
-    while not ended(state := workspace.describe()):
-        assert time.monotonic() < deadline, state
-        time.sleep(0.02)
-    return state
-
-
-def settled(workspace, image=0):
-    workspace.look(messages.Look(image=image, box=((0, 0), (100, 100))))
-    busy = "loading", "following", "unread", "unlearned"
-    return until(workspace, lambda state: not any(map(state.get, busy)))
-
-
-def exported(workspace, masks=False):
-    workspace.export(messages.Export(masks=masks))
-    state = until(workspace, lambda state: state["export"]["status"] != "running")["export"]
-    assert (state["status"], state["problems"]) == ("done", [])
-    return sx.Segmenter.load(f"{state['folder']}/model.safetensors")
-
-
-def assert_all_three_agree(workspace, tmp_path):
-    """The preview, the export and the shown command. The preview numbers classes in its own way."""
-    state, model = settled(workspace), exported(workspace, masks=True)
-    assert state["problems"] == []
-    assert same(sums(head_of(run_commands(state["command"], tmp_path))), sums(model.head))
-    live = workspace.follower.lessons.draft.head
-    assert live.gram.equal(model.head.gram)
-    columns = (sorted(head.cross.T[head.counts > 0].tolist()) for head in (live, model.head))
-    assert next(columns) == next(columns)
-    return model
+from tests.paint.conftest import mask_of, stripes
+from tests.paint.desk import assert_all_three_agree, edit, exported, opened, settled, stroke, until
+from tests.support import ROOT, python, same, shared, sums
 
 
 def test_the_sums_are_those_of_the_folder_whatever_happened_on_the_way(images, tmp_path):
@@ -113,6 +54,7 @@ def test_a_sketch_comes_first_only_where_the_full_picture_is_slow(
     with opened(images) as workspace:
         edit(workspace, "add", name="car")
         stroke(workspace, 0, 10)
+        stroke(workspace, 1, 40)
         settled(workspace)
         shown.clear()
         stroke(workspace, 1, 45)
@@ -170,7 +112,9 @@ def test_a_deep_stack_is_painted_slice_by_slice(bands, tmp_path):
     stack[0] *= 3  # it is not painted, and still decides the range
     tifffile.imwrite(folder / "s.tif", stack, imagej=True, metadata={"axes": "ZCYX"})
     with opened(folder) as workspace:
-        assert [item.name for item in workspace.items] == [f"s.tif[{n}]" for n in range(1, 7)]
+        assert [item.name for item in workspace.catalogue.items] == [
+            f"s.tif[{n}]" for n in range(1, 7)
+        ]
         settled(workspace)
         edit(workspace, "add", name="car")
         stroke(workspace, 0, 10, image=1)
@@ -188,7 +132,7 @@ def test_every_layout_comes_with_its_labels(tmp_path):
             continue
         with opened(case, labels=tmp_path / case.parent.name) as workspace:
             state = until(workspace, lambda state: not state["unread"])
-            pictures = {item.original for item in workspace.items}
+            pictures = {item.original for item in workspace.catalogue.items}
         assert not pictures & {s.annotation for s in survey.readings if not s.embedded}, case
         assert state["problems"] == []
         assert folders.digest(tmp_path / case.parent.name) == survey.digest, case
@@ -238,7 +182,7 @@ def test_a_replaced_image_never_gets_the_mask_of_the_earlier_one(name, tmp_path)
     with opened(folder) as workspace:
         (warning,) = workspace.findings.warnings
         assert "has changed since it was painted" in warning
-        item = workspace.items[0]
+        item = workspace.catalogue.items[0]
         assert np.array_equal(workspace.pictures.get(item), stripes("car", "background"))
     item.mask.unlink()
     with opened(folder) as workspace:
@@ -258,7 +202,7 @@ def test_how_masks_are_read_is_remembered(tmp_path):
 def test_strokes_outlive_their_image_and_stay_out_of_other_commands(images):
     shutil.copy(images / "a.png", images / "A.jpg")
     with opened(images) as workspace:
-        for item in workspace.items[:2]:
+        for item in workspace.catalogue.items[:2]:
             stroke(workspace, 0, 10 + 20 * item.id, item.id)
     assert len(list((images / "painted/masks").iterdir())) == 2
     assert len(find_images(images)) == 4
@@ -339,9 +283,11 @@ import sys; sys.modules["torch"] = None
 from pathlib import Path
 from segacil_ext.paint import messages, server, workspace as w
 with w.open_workspace(Path(sys.argv[1]), w.PaintSettings(), None, w.Wording(str, str)) as opened:
-    opened.pictures.tile(opened.items[0], 0, 0, 0)
-    stroke = {"key": "k", "kind": "stroke", "image": 0, "label": 1, "size": 200}
-    opened.edit(messages.Stroke(**stroke, points=[(9, 9)]))
+    opened.pictures.tile(opened.catalogue.items[0], [0, 1, 2], 0, 0, 0)
+    opened.watcher.labelled()
+    state = opened.describe()
+    on = {"image": 0, "checksum": state["checksums"][0], "label": state["classes"][1]["key"]}
+    opened.edit(messages.Stroke(key="k", tab="t", kind="stroke", **on, size=200, points=[(9, 9)]))
 """
     result = python("-c", code, folder := folders.write(tmp_path / "set", ["car"]))
     assert result.returncode == 0, result.stderr
@@ -361,7 +307,7 @@ def test_strokes_of_background_alone_correct_a_model_that_has_no_ledger(images, 
 
 def test_the_open_image_is_not_decoded_a_second_time(images):
     with opened(images) as workspace:
-        pictures, (first, second, _) = workspace.pictures, workspace.items
+        pictures, (first, second, _) = workspace.pictures, workspace.catalogue.items
         assert pictures.get(first) is pictures.read(first)
         assert pictures.read(second) is not pictures.read(second)
 
@@ -371,5 +317,13 @@ def test_a_stacks_range_is_taken_from_all_its_slices(tmp_path):
     slices[7, :16] = 3000
     tifffile.imwrite(tmp_path / "stack.tif", slices, photometric="minisblack")
     with opened(tmp_path) as workspace:
-        workspace.pictures.get(workspace.items[0])
+        workspace.pictures.get(workspace.catalogue.items[0])
         assert workspace.project.intake.ranges[0] == (100, 3000)
+
+
+def test_a_folder_of_format_version_3_keeps_its_classes_keys(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/formats/paint-3", tmp_path / "old")
+    with opened(folder, encoder=None) as workspace:
+        classes = settled(workspace)["classes"]
+        assert [(c["key"], c["pixels"]) for c in classes][1:] == [("a key", 36)]
+        assert workspace.follower.overlay.mask[12, [4, 20]].tolist() == [0, 1]

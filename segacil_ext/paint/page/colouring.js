@@ -5,6 +5,8 @@ import { VOID } from "./store.js";
 /** The server's confidence, from 0 to 255, at which a pixel starts to glow, and glows fully. */
 const SURE = 217;
 const UNSURE = 128;
+/** The opacity inside an object, of 255. */
+const FAINT = 70;
 
 /**
  * @param {ClassInfo[]} classes
@@ -18,7 +20,13 @@ export function colouring(classes, mode) {
     const table = mode === "unsure" ? glow() : palette(classes);
     const first = mode === "unsure" ? pixels.length : 0; // the confidence follows the classes
     for (let i = 0; i < pixels.length; i++) pixels[i] = table[data[first + i]];
-    if (mode === "outlines") keepEdges(pixels, data, width);
+    const objects = data.subarray(2 * pixels.length);
+    for (let i = 0; mode === "outlines" && i < pixels.length; i++)
+      if (!isEdge(data, i, width, pixels.length)) pixels[i] = 0;
+    for (let i = 0; mode === "objects" && i < pixels.length; i++) {
+      if (!objects[i]) pixels[i] = 0;
+      else if (!isEdge(objects, i, width, pixels.length)) picture.data[4 * i + 3] = FAINT;
+    }
     const canvas = new OffscreenCanvas(width, height);
     canvas.getContext("2d")?.putImageData(picture, 0, 0);
     return canvas;
@@ -47,16 +55,14 @@ function glow() {
 }
 
 /**
- * @param {Uint32Array} pixels
- * @param {Uint8Array} ids
+ * @param {Uint8Array} values
+ * @param {number} i
  * @param {number} width
+ * @param {number} length of the plane
  */
-function keepEdges(pixels, ids, width) {
-  for (let i = 0; i < pixels.length; i++) {
-    const x = i % width;
-    const across = (x > 0 && ids[i - 1] !== ids[i]) || (x + 1 < width && ids[i + 1] !== ids[i]);
-    const above = i >= width && ids[i - width] !== ids[i];
-    const below = i + width < pixels.length && ids[i + width] !== ids[i];
-    if (!(across || above || below)) pixels[i] = 0;
-  }
+function isEdge(values, i, width, length) {
+  const [x, own] = [i % width, values[i]];
+  const across = (x > 0 && values[i - 1] !== own) || (x + 1 < width && values[i + 1] !== own);
+  const above = i >= width && values[i - width] !== own;
+  return across || above || (i + width < length && values[i + width] !== own);
 }

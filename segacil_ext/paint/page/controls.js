@@ -1,9 +1,9 @@
 /** The toolbar, and the settings of the view. */
 
-import { byId, say } from "./dom.js";
-import { send } from "./outbox.js";
-import { abandon } from "./pointer.js";
+import { byId, make, say } from "./dom.js";
+import { send, steps } from "./outbox.js";
 import { onUpdate, store, update, watch } from "./store.js";
+import { TOOLS } from "./tools.js";
 import { clamp, fit, viewport } from "./viewport.js";
 
 const WIDEST = 2000;
@@ -32,27 +32,36 @@ export function setUpControls() {
   for (const kind of /** @type {const} */ (["undo", "redo"])) {
     byId(kind).addEventListener("click", () => travel(kind));
     onUpdate(() => {
-      byId(kind, HTMLButtonElement).disabled = !(store.state?.[kind] || store.unsaved.length);
+      byId(kind, HTMLButtonElement).disabled = !(
+        steps()[kind].length ||
+        (kind === "undo" && store.sketch)
+      );
     });
   }
   byId("fit").addEventListener("click", fit);
   onUpdate(() => say("zoom", store.image ? `${Math.round(viewport.scale * 100)}%` : ""));
 
   input("size").addEventListener("change", () => resize(input("size").valueAsNumber || store.size));
+  input("size").addEventListener("keydown", ({ key }) => key === "Enter" && input("size").blur());
   input("size-slider").addEventListener("input", () =>
     resize(SLIDER_TOP ** (input("size-slider").valueAsNumber / 100)),
   );
   watch(() => store.size, showSize);
 
-  input("opacity").addEventListener("input", showOpacity);
-  watch(() => store.mode, showOpacity);
+  for (const id of ["opacity", "labels-opacity"]) input(id).addEventListener("input", showOpacity);
+  byId("labels-shown").addEventListener("change", () =>
+    update({ labelsShown: input("labels-shown").checked }),
+  );
+  watch(() => [store.mode, store.labelsShown], showOpacity);
+  watch(() => store.image?.bands, showBands);
   for (const id of ["black", "white"]) input(id).addEventListener("input", showContrast);
 }
 
 /** @param {"undo" | "redo"} kind */
 export function travel(kind) {
-  if (store.drawing) abandon();
-  else send({ kind });
+  const step = steps()[kind].at(-1);
+  if (store.sketch && kind === "undo") TOOLS[store.tool].back?.();
+  else if (step && !store.sketch) send({ kind, step });
 }
 
 /** @param {number} size */
@@ -69,8 +78,24 @@ function showSize(size) {
 
 /** Outlines and doubt cover little, so they need more to be seen. */
 function showOpacity() {
-  const strength = { fill: 1, outlines: 2.2, unsure: 2, hidden: 0 }[store.mode];
+  const strength = { fill: 1, outlines: 2.2, objects: 2.2, unsure: 2, hidden: 0 }[store.mode];
   byId("prediction").style.opacity = String((strength * input("opacity").valueAsNumber) / 100);
+  input("labels-shown").checked = store.labelsShown;
+  const opacity = store.labelsShown ? input("labels-opacity").valueAsNumber / 100 : 0;
+  byId("labels").style.opacity = String(opacity);
+}
+
+/** @param {number[] | undefined} bands */
+function showBands(bands) {
+  if (!bands) return;
+  if (store.planes.some((plane) => plane >= bands.length)) update({ planes: [0, 1, 2] });
+  byId("bands").hidden = bands.length <= 3;
+  for (const [place, select] of [...byId("bands").querySelectorAll("select")].entries()) {
+    const options = bands.map((band, plane) => make("option", { value: `${plane}` }, `${band}`));
+    select.replaceChildren(...options.sort((a, b) => Number(a.text) - Number(b.text)));
+    select.value = String(store.planes[place]);
+    select.onchange = () => update({ planes: store.planes.with(place, Number(select.value)) });
+  }
 }
 
 /** The two filters together take black to 0 and white to 1, along a straight line. */

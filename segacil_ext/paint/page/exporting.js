@@ -5,15 +5,18 @@ import { post } from "./server.js";
 import { store, watch } from "./store.js";
 
 export function setUpExport() {
-  byId("open-export").addEventListener("click", () =>
-    byId("export-dialog", HTMLDialogElement).showModal(),
-  );
+  byId("open-export").addEventListener("click", () => {
+    show(store.state?.export);
+    byId("export-dialog", HTMLDialogElement).showModal();
+  });
+  byId("export-masks").addEventListener("change", () => {
+    byId("with-masks", HTMLFieldSetElement).disabled = !isTicked("masks");
+  });
   byId("export-form").addEventListener("submit", (event) => {
     event.preventDefault();
     if (store.unsaved.length) return say("export-status", "Some changes are not saved yet.");
-    const masks = byId("export-masks", HTMLInputElement).checked;
     ask("export", {
-      masks,
+      ...Object.fromEntries(["masks", "objects", "polygons"].map((own) => [own, isTicked(own)])),
       pixel_size: byId("pixel-size", HTMLInputElement).valueAsNumber || null,
     });
   });
@@ -26,7 +29,15 @@ export function setUpExport() {
     () => store.state?.strokes ?? "",
     (text) => say("strokes", text),
   );
-  watch(() => store.state?.export, show);
+  watch(
+    () => [store.state?.export, store.unsaved.length],
+    () => show(store.state?.export),
+  );
+}
+
+/** @param {string} name */
+function isTicked(name) {
+  return byId(`export-${name}`, HTMLInputElement).checked;
 }
 
 /**
@@ -40,8 +51,8 @@ function ask(path, message) {
 /** @param {ExportState | null | undefined} state */
 function show(state) {
   const running = state?.status === "running";
-  byId("export-progress").hidden = byId("export-cancel").hidden = !running;
-  byId("export-start").hidden = running;
+  byId("export-running").classList.toggle("idle", !running);
+  byId("export-start", HTMLButtonElement).disabled = running;
   byId("export-progress", HTMLProgressElement).value = running ? state.share : 0;
   say("open-export", running ? "Exporting…" : "Export");
   say("export-status", state ? describe(state) : "");
@@ -53,6 +64,7 @@ function describe(state) {
     case "running":
       return `${state.label}: ${Math.floor(state.share * 100)}%`;
     case "done":
+      if (state.outdated) return `The labels have changed since the export to ${state.folder}`;
       return [`Exported to ${state.folder}`, ...state.problems].join("\n");
     case "failed":
       return `Nothing was exported: ${state.problems.join("\n")}`;

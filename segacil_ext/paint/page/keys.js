@@ -4,8 +4,9 @@ import { choose } from "./classes.js";
 import { resize, travel } from "./controls.js";
 import { byId, make } from "./dom.js";
 import { openNeediest, step } from "./gallery.js";
-import { abandon, closePolygon, holdSpace } from "./pointer.js";
-import { store, update } from "./store.js";
+import { abandon, holdSpace, isOverStage } from "./pointer.js";
+import { classes, store, update } from "./store.js";
+import { TOOLS } from "./tools.js";
 import { fit, zoom } from "./viewport.js";
 
 const dialog = byId("keys-dialog", HTMLDialogElement);
@@ -21,13 +22,19 @@ const closer = () => zoom(1.4);
 const KEYS = [
   ["B, E", "Brush, eraser", { b: take("brush"), e: take("eraser") }],
   ["P", "Polygon: click its corners", { p: take("polygon") }],
-  ["Enter, Esc", "Fill the polygon, or give it up", { enter: closePolygon, escape: abandon }],
+  ["W", "Object: click it, or drag a box around it", { w: take("object") }],
+  [
+    "Enter, Esc",
+    "Make the polygon or the outline labels, or give it up",
+    { enter: () => TOOLS[store.tool].finish?.(), escape: abandon },
+  ],
+  ["Backspace", "Take back its last click", { backspace: () => TOOLS[store.tool].back?.() }],
   ["A", "Accept: click a predicted region to make it labels", { a: take("accept") }],
   [
     "1 to 9",
     "Choose a class",
     Object.fromEntries(
-      Array.from({ length: 9 }, (_, n) => [n + 1, () => choose(store.state?.classes[n])]),
+      Array.from({ length: 9 }, (_, n) => [n + 1, () => choose(classes()[n]?.key)]),
     ),
   ],
   [
@@ -49,6 +56,8 @@ const KEYS = [
     "Hide the prediction, show its outlines, show where it is unsure",
     { h: toggle("hidden"), o: toggle("outlines"), u: toggle("unsure") },
   ],
+  ["C", "Count the objects", { c: toggle("objects") }],
+  ["L", "Hide the labels", { l: () => update({ labelsShown: !store.labelsShown }) }],
   ["← →", "The image before, or after", { arrowleft: () => step(-1), arrowright: () => step(1) }],
   ["N", "The image that the model is least sure of", { n: openNeediest }],
   ["?", "This list", { "?": () => dialog.showModal() }],
@@ -64,15 +73,21 @@ export function setUpKeys() {
     const action = actions.get(nameOf(event));
     if (!action || belongsToControl(event)) return;
     event.preventDefault();
+    if (event.target instanceof HTMLElement) event.target.blur();
     action();
   });
   addEventListener("keyup", (event) => event.key === " " && holdSpace(false));
   addEventListener("blur", () => holdSpace(false));
-  // A button that was clicked does not keep the space bar. One that was tabbed to does.
-  addEventListener("click", ({ detail }) => {
-    if (detail && document.activeElement instanceof HTMLButtonElement)
-      document.activeElement.blur();
-  });
+  // A button that was clicked does not keep the space bar, nor get it back from a dialog. One that
+  // was tabbed to does.
+  addEventListener(
+    "click",
+    ({ detail }) => {
+      if (detail && document.activeElement instanceof HTMLButtonElement)
+        document.activeElement.blur();
+    },
+    { capture: true },
+  );
 }
 
 /** @param {KeyboardEvent} event */
@@ -82,9 +97,16 @@ function nameOf({ key, ctrlKey, metaKey, altKey, shiftKey }) {
   return (held ? (shiftKey ? "ctrl+shift+" : "ctrl+") : "") + key.toLowerCase();
 }
 
-/** @param {KeyboardEvent} event */
+/**
+ * A name takes every key. Other controls take their own, until the pointer has gone to the image.
+ * @param {KeyboardEvent} event
+ */
 function belongsToControl({ target, key }) {
   if (document.querySelector("dialog[open]")) return true;
-  if (target instanceof HTMLButtonElement) return key === " " || key === "Enter";
-  return target instanceof HTMLInputElement && (target.type !== "range" || key.startsWith("Arrow"));
+  if (target instanceof Element && target.closest("dialog")) return false; // it has just closed
+  if (target instanceof HTMLInputElement && target.type === "text") return true;
+  if (target === document.body || (isOverStage() && key !== "Enter")) return false;
+  if (target === byId("size")) return /^(\d|\w\w+)$/.test(key);
+  const isSlider = target instanceof HTMLInputElement && target.type === "range";
+  return isSlider ? key.startsWith("Arrow") : key === " " || key === "Enter";
 }

@@ -37,10 +37,12 @@ export class Layer {
   /**
    * @param {"picture" | "prediction" | "labels"} name
    * @param {Opened} image
+   * @param {string} [query] of its requests
    */
-  constructor(name, image) {
+  constructor(name, image, query = "") {
     this.name = name;
     this.image = image;
+    this.query = query;
     this.coarsest = Math.max(0, Math.ceil(Math.log2(Math.max(image.width, image.height) / TILE)));
   }
 
@@ -69,15 +71,10 @@ export class Layer {
    * @returns {CanvasRenderingContext2D | undefined} if it has drawn
    */
   draw(look, extra = "") {
-    const canvas = byId(this.name, HTMLCanvasElement);
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
-      Math.round(side * devicePixelRatio),
-    );
     const places = [...this.#visible()].filter((place) => look.stamp(this.#box(place)) !== null);
     const shown = JSON.stringify([
       viewport,
-      width,
-      height,
+      sizeOf(byId(this.name)),
       places,
       this.#arrivals,
       look.style,
@@ -85,8 +82,6 @@ export class Layer {
     ]);
     if (shown === this.#shown) return undefined;
     this.#shown = shown;
-    if (canvas.width !== width || canvas.height !== height)
-      Object.assign(canvas, { width, height });
     const context = cleared(this.name);
     context.imageSmoothingEnabled = viewport.scale * devicePixelRatio < 2;
     for (const place of places) {
@@ -109,6 +104,16 @@ export class Layer {
     );
     if (!(tile?.data instanceof Uint8Array)) return undefined;
     return tile.data[(down % TILE) * tile.width + (across % TILE)];
+  }
+
+  /**
+   * The pixel of the image that is shown at that point.
+   * @param {Point} point
+   * @returns {Point}
+   */
+  sampled([x, y]) {
+    const level = this.#level();
+    return [(x >> level) << level, (y >> level) << level];
   }
 
   #level() {
@@ -195,7 +200,7 @@ export class Layer {
     if (this.#fetching) return;
     this.#fetching = true;
     try {
-      const response = await get(`tiles/${this.name}/${this.image.id}/${key(place)}`);
+      const response = await get(`tiles/${this.name}/${this.image.id}/${key(place)}?${this.query}`);
       const data =
         this.name === "picture"
           ? await createImageBitmap(await response.blob())
@@ -216,11 +221,17 @@ export class Layer {
 
 /** @param {string} id of a canvas */
 export function cleared(id) {
-  const context = /** @type {CanvasRenderingContext2D} */ (
-    byId(id, HTMLCanvasElement).getContext("2d")
-  );
+  const canvas = byId(id, HTMLCanvasElement);
+  const [width, height] = sizeOf(canvas);
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   context.reset();
   return context;
+}
+
+/** @param {HTMLElement} canvas in the screen's pixels */
+function sizeOf({ clientWidth, clientHeight }) {
+  return [clientWidth, clientHeight].map((side) => Math.round(side * devicePixelRatio));
 }
 
 /** @param {Place} place */

@@ -2,15 +2,50 @@
 
 import { sleep, toast } from "./dom.js";
 import { post, Refusal } from "./server.js";
+import * as shelf from "./shelf.js";
 import { store, update, watch } from "./store.js";
 
+const tab = crypto.randomUUID();
 /** @type {((edit: Edit, answer: Answer) => void)[]} */
 const listeners = [];
+/** @type {WeakMap<Sent, (refusal: Error) => void>} */
+const refusers = new WeakMap();
 let sending = false;
 
-/** @param {Edit} edit */
-export function send(edit) {
-  keep([...store.unsaved, { ...edit, key: crypto.randomUUID() }]);
+/**
+ * @param {Edit} edit
+ * @param {(refusal: Error) => void} [refused]
+ * @returns {string} its key
+ */
+export function send(edit, refused = toast) {
+  const sent = { ...edit, key: crypto.randomUUID(), tab };
+  refusers.set(sent, refused);
+  keep([...store.unsaved, sent]);
+  return sent.key;
+}
+
+/**
+ * What an edit of the open image is made on, with the chosen class.
+ * @returns {Marking}
+ */
+export function marking() {
+  const image = store.image?.id ?? -1;
+  return { image, checksum: store.state?.checksums[image] ?? null, label: store.label };
+}
+
+/** The steps that can be undone and redone, once the unsaved edits have arrived. */
+export function steps() {
+  const lists = { undo: [...(store.state?.undo ?? [])], redo: [...(store.state?.redo ?? [])] };
+  for (const edit of store.unsaved) {
+    if ("step" in edit) {
+      const [from, to] = edit.kind === "undo" ? [lists.undo, lists.redo] : [lists.redo, lists.undo];
+      if (from.at(-1) === edit.step) to.push(...from.splice(-1));
+    } else if (!lists.undo.includes(edit.key)) {
+      lists.undo.push(edit.key);
+      lists.redo = [];
+    }
+  }
+  return lists;
 }
 
 /** @param {(edit: Edit, answer: Answer) => void} listener */
@@ -19,27 +54,34 @@ export function onSaved(listener) {
 }
 
 export function discard() {
+  shelf.discardStranded();
+  update({ stranded: {} });
   keep([]);
 }
 
 export function setUpOutbox() {
-  // What a reload, or a server that has started again, found unsaved in this tab.
   watch(
     () => store.state?.project,
     (project) => {
-      if (project) keep(JSON.parse(sessionStorage.getItem(project) ?? "[]"));
+      if (!project) return;
+      const { edits, stranded } = shelf.open(project);
+      update({ stranded });
+      keep(edits);
     },
   );
+  // Another tab has saved or discarded one.
+  addEventListener("storage", () => keep(store.unsaved.filter(shelf.holds)));
   addEventListener("beforeunload", (event) => {
     if (store.unsaved.length) event.preventDefault();
   });
 }
 
-/** @param {Store["unsaved"]} unsaved */
+/** @param {Sent[]} unsaved */
 function keep(unsaved) {
+  const before = store.unsaved;
   update({ unsaved, obstacle: unsaved.length ? store.obstacle : "" });
   if (!sending) deliver();
-  sessionStorage.setItem(store.state?.project ?? "", JSON.stringify(unsaved));
+  shelf.follow(before, unsaved);
 }
 
 async function deliver() {
@@ -47,6 +89,7 @@ async function deliver() {
   for (let edit = store.unsaved[0]; edit; edit = store.unsaved[0]) {
     try {
       const answer = await post("edit", edit);
+      if (answer.note) toast(answer.note);
       for (const listener of listeners) listener(edit, answer);
     } catch (error) {
       const refusal = error instanceof Refusal ? error : null;
@@ -55,7 +98,7 @@ async function deliver() {
         await sleep(500);
         continue;
       }
-      toast(refusal);
+      (refusers.get(edit) ?? toast)(refusal);
     }
     update({ obstacle: "" });
     keep(store.unsaved.filter((other) => other !== edit));

@@ -1,32 +1,31 @@
-/** What the mouse, a pen and the wheel do on the stage. */
+/** What the mouse, a pen, fingers and the wheel do on the stage. */
 
-import { byId, say, toast } from "./dom.js";
-import { send } from "./outbox.js";
+import { byId, say } from "./dom.js";
 import { predictedAt } from "./stage.js";
-import { onUpdate, store, update, VOID, watch } from "./store.js";
-import { pan, toImage, viewport, zoom } from "./viewport.js";
-
-/** The server's limit. A longer stroke goes as several. */
-const MOST_POINTS = 2000;
-/** A click this near to a polygon's first corner closes it, in CSS pixels. */
-const CLOSING = 9;
+import { onUpdate, store, update, watch } from "./store.js";
+import { TOOLS } from "./tools.js";
+import { distance, pan, toImage, viewport, zoom } from "./viewport.js";
 
 /** @type {Point | null} */
 let pointer = null;
-let dragging = false;
+/** @type {Map<number, Point>} those that are down */
+const pressed = new Map();
+/** @type {Actions | null} the tool that a press has gone to. With none, a drag pans */
+let working = null;
 let spaceHeld = false;
 
 export function setUpPointer() {
-  const canvas = byId("labels");
+  const canvas = byId("sketch");
   canvas.addEventListener("pointerdown", press);
   canvas.addEventListener("pointermove", move);
+  canvas.addEventListener("pointercancel", cancel);
   canvas.addEventListener("lostpointercapture", release);
   canvas.addEventListener("pointerup", release);
   canvas.addEventListener("pointerleave", () => {
     pointer = null;
     showCursor();
   });
-  canvas.addEventListener("dblclick", closePolygon);
+  canvas.addEventListener("dblclick", () => store.tool === "polygon" && TOOLS.polygon.finish?.());
   canvas.addEventListener("contextmenu", (event) => event.preventDefault());
   canvas.addEventListener(
     "wheel",
@@ -39,9 +38,17 @@ export function setUpPointer() {
   );
   watch(
     () => [store.tool, store.image?.id],
-    () => (store.drawing?.kind === "stroke" ? release() : abandon()),
+    () => {
+      const last = store.sketch?.stroke?.points.at(-1);
+      if (last) working?.release?.(last);
+      abandon();
+    },
   );
   onUpdate(showCursor);
+}
+
+export function isOverStage() {
+  return pointer !== null;
 }
 
 /** @param {boolean} held */
@@ -51,94 +58,61 @@ export function holdSpace(held) {
 }
 
 export function abandon() {
-  update({ drawing: null });
-}
-
-export function closePolygon() {
-  const shape = store.drawing;
-  if (shape?.kind !== "polygon") return;
-  const points = shape.points.slice(0, -1); // the last one follows the pointer
-  if (points.length >= 3) send({ ...shape, points });
-  abandon();
+  if (working) pressed.clear();
+  working = null;
+  update({ sketch: null });
 }
 
 /** @param {PointerEvent} event */
 function press(event) {
-  const { image, tool, label, size } = store;
-  if (!image || !event.isPrimary) return;
+  if (!store.image) return;
   if (document.activeElement instanceof HTMLElement) document.activeElement.blur();
-  byId("labels").setPointerCapture(event.pointerId);
+  byId("sketch").setPointerCapture(event.pointerId);
   pointer = placeOf(event);
-  const point = inImage(pointer);
-  if (event.button !== 0 || tool === "pan" || spaceHeld) dragging = true;
-  else if (tool === "accept") accept(image.id, point);
-  else if (tool === "polygon") addCorner(image.id, point);
-  else {
-    const own = tool === "eraser" ? VOID : label;
-    update({ drawing: { kind: "stroke", image: image.id, label: own, size, points: [point] } });
-  }
+  pressed.set(event.pointerId, pointer);
+  if (pressed.size > 1) return cancel();
+  working = event.button === 0 && store.tool !== "pan" && !spaceHeld ? TOOLS[store.tool] : null;
+  working?.press?.(inImage(pointer));
 }
 
 /** @param {PointerEvent} event */
 function move(event) {
-  if (!event.isPrimary) return;
-  const [x, y] = placeOf(event);
-  if (dragging && pointer) pan(x - pointer[0], y - pointer[1]);
-  pointer = [x, y];
-  const shape = store.drawing;
-  if (shape?.kind === "polygon") shape.points[shape.points.length - 1] = inImage(pointer);
-  if (shape?.kind === "stroke") {
-    for (const part of [...(event.getCoalescedEvents?.() ?? []), event])
-      extend(shape, inImage(placeOf(part)));
-  }
-  if (shape) update({});
+  const before = [...pressed.values()];
+  pointer = placeOf(event);
+  if (pressed.has(event.pointerId)) pressed.set(event.pointerId, pointer);
+  if (pressed.size && !working) return drag(before, [...pressed.values()]);
+  const events = [...(event.getCoalescedEvents?.() ?? []), event];
+  if (store.image) TOOLS[store.tool].move?.(events.map((one) => inImage(placeOf(one))));
+  if (store.sketch) update({});
   else showCursor();
 }
 
-function release() {
-  dragging = false;
-  const shape = store.drawing;
-  if (shape?.kind !== "stroke") return;
-  send(pointer ? { ...shape, points: [...shape.points, inImage(pointer)] } : shape);
-  abandon();
+/** @param {PointerEvent} event */
+function release(event) {
+  const [place, tool] = [pressed.get(event.pointerId), working];
+  if (!place) return;
+  pressed.delete(event.pointerId);
+  working = null;
+  tool?.release?.(inImage(place), event);
+}
+
+function cancel() {
+  working?.cancel?.();
+  working = null;
 }
 
 /**
- * @param {Shape & {kind: "stroke"}} stroke
- * @param {Point} point
+ * One pointer pans, and two pinch as well.
+ * @param {Point[]} before
+ * @param {Point[]} now
  */
-function extend(stroke, point) {
-  if (distance(point, stroke.points[stroke.points.length - 1]) < Math.max(1, stroke.size / 8))
-    return;
-  stroke.points.push(point);
-  if (stroke.points.length === MOST_POINTS - 1) {
-    send({ ...stroke });
-    stroke.points = [point];
-  }
-}
-
-/**
- * @param {number} image
- * @param {Point} point
- */
-function addCorner(image, point) {
-  const points = store.drawing?.points.slice(0, -1) ?? [];
-  const closes = points.length >= 3 && distance(point, points[0]) * viewport.scale < CLOSING;
-  if (closes) closePolygon();
-  else
-    update({
-      drawing: { kind: "polygon", image, label: store.label, points: [...points, point, point] },
-    });
-}
-
-/**
- * @param {number} image
- * @param {Point} point
- */
-function accept(image, point) {
-  const predicted = predictedAt(point);
-  if (predicted) send({ kind: "accept", image, label: predicted.id, point });
-  else toast("There is no prediction there to accept");
+function drag(before, now) {
+  const [from, to] = [before, now].map(([a, b = a]) => ({
+    middle: /** @type {Point} */ ([(a[0] + b[0]) / 2, (a[1] + b[1]) / 2]),
+    span: Math.max(distance(a, b), 1),
+  }));
+  pan(to.middle[0] - from.middle[0], to.middle[1] - from.middle[1]);
+  if (now.length > 1) zoom(to.span / from.span, to.middle);
 }
 
 function showCursor() {
@@ -174,12 +148,4 @@ function placeOf(event) {
 function inImage(place) {
   const [x, y] = toImage(place).map((value) => Math.round(value * 100) / 100);
   return [x, y];
-}
-
-/**
- * @param {Point} a
- * @param {Point} b
- */
-function distance(a, b) {
-  return Math.hypot(a[0] - b[0], a[1] - b[1]);
 }

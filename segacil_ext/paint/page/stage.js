@@ -5,14 +5,18 @@ import { byId, sleep } from "./dom.js";
 import { cleared, Layer } from "./layer.js";
 import { onSaved } from "./outbox.js";
 import { post } from "./server.js";
-import { classOf, onUpdate, store, update, VOID } from "./store.js";
+import { drawEdits, drawSketch } from "./sketching.js";
+import { onUpdate, store, update } from "./store.js";
 import { fit, viewport, visibleBox } from "./viewport.js";
 
 /** @type {{picture: Layer, prediction: Layer, labels: Layer} | null} */
 let layers = null;
 /** @type {Edit[]} saved, and still drawn here until their tiles have come */
 let landing = [];
+/** @type {Part[]} of the prediction, as they are on the screen */
+let shown = [];
 let frame = 0;
+let sketched = "";
 let toldView = "";
 let telling = false;
 
@@ -22,7 +26,7 @@ export function setUpStage() {
     if (!frame) frame = requestAnimationFrame(draw);
   });
   onSaved((edit) => {
-    landing = edit.kind === "stroke" || edit.kind === "polygon" ? [...landing, edit] : [];
+    landing = "image" in edit ? [...landing, edit] : [];
     retell();
   });
   addEventListener("focus", retell);
@@ -31,7 +35,22 @@ export function setUpStage() {
 
 /** @param {Point} point */
 export function predictedAt(point) {
-  return classOf(layers?.prediction.at(point));
+  const label = layers?.prediction.at(point);
+  return store.state?.classes.find(({ id }) => id === label);
+}
+
+/**
+ * What the user sees of the prediction's classes, if anything.
+ * @param {Point} point
+ */
+export function seenAround(point) {
+  const isClear = Number(byId("prediction").style.opacity) === 0;
+  if (!layers || isClear || store.mode === "unsure") return null;
+  const [left, top, right, bottom] = visibleBox(layers.picture.image);
+  const [x, y] = layers.prediction.sampled(point);
+  /** @type {Box} */
+  const box = [Math.min(left, x), Math.min(top, y), right, bottom];
+  return { point: /** @type {Point} */ ([x, y]), box, parts: meeting(box, shown) };
 }
 
 /** The server predicts for one view, and another tab may have taken it. */
@@ -45,21 +64,23 @@ function draw() {
   const { image, state } = store;
   if (!image || !state) {
     layers = null;
-    for (const id of ["picture", "prediction", "labels"]) cleared(id);
+    for (const id of ["picture", "prediction", "labels", "sketch"]) cleared(id);
     return;
   }
-  if (layers?.picture.image !== image) {
+  const query = `planes=${store.planes}`;
+  if (layers?.picture.image !== image || layers.picture.query !== query) {
+    toldView = "";
     layers = {
-      picture: new Layer("picture", image),
+      picture: new Layer("picture", image, query),
       prediction: new Layer("prediction", image),
       labels: new Layer("labels", image),
     };
   }
   const style = JSON.stringify(state.classes.map(({ id, colour }) => [id, colour]));
-  const parts = state.prediction?.image === image.id ? state.prediction.parts : [];
+  const { parts = [], objects } = state.prediction?.image === image.id ? state.prediction : {};
   const picture = { stamp: () => 0, style: "" };
   const prediction = {
-    stamp: (/** @type {Box} */ box) => stampOf(box, parts),
+    stamp: (/** @type {Box} */ box) => stampOf(box, parts, objects?.stamp),
     style: store.mode + style,
     colour: colouring(state.classes, store.mode),
   };
@@ -75,70 +96,47 @@ function draw() {
     labels: layers.labels.refresh(labels),
   };
   if (current.labels) landing = [];
+  shown = current.prediction ? parts : [];
   layers.picture.draw(picture);
   layers.prediction.draw(prediction);
-  const shapes = [...landing, ...store.unsaved, store.drawing];
-  const context = layers.labels.draw(labels, JSON.stringify([shapes.length, store.drawing]));
-  if (context) drawShapes(context, image, shapes);
+  const stroke = store.sketch?.stroke;
+  const edits = [...landing, ...store.unsaved, ...(stroke ? [stroke] : [])];
+  const context = layers.labels.draw(labels, JSON.stringify([edits.length, stroke]));
+  if (context) drawEdits(context, image, edits);
+  const sketch = JSON.stringify(!stroke && store.sketch && [store.sketch, store.label, viewport]);
+  if (sketch !== sketched) drawSketch();
+  sketched = sketch;
   if (current.picture) tellView(image);
 
   // For whoever drives the page from a program.
-  const quiet = !(store.unsaved.length || telling || state.loading || state.following);
+  const busy = telling || state.loading || state.following || store.outliner.busy;
   document.body.dataset.shown = current.prediction ? String(stampOf(visibleBox(image), parts)) : "";
-  if (quiet && Object.values(current).every(Boolean)) document.body.dataset.settled = "true";
+  if (!(busy || store.unsaved.length) && Object.values(current).every(Boolean))
+    document.body.dataset.settled = "true";
 }
 
 /**
  * @param {Box} box
- * @param {[...Box, number][]} parts
+ * @param {Part[]} parts
  */
-function stampOf([left, top, right, bottom], parts) {
-  const meeting = parts.filter(
-    ([x0, y0, x1, y1]) => x0 < right && left < x1 && y0 < bottom && top < y1,
-  );
-  return meeting.reduce((sum, part) => sum + part[4], 0) || null;
+function meeting([left, top, right, bottom], parts) {
+  return parts.filter(([x0, y0, x1, y1]) => x0 < right && left < x1 && y0 < bottom && top < y1);
 }
 
 /**
- * Those that the labels' tiles do not have yet.
- * @param {CanvasRenderingContext2D} context
- * @param {Opened} image
- * @param {(Edit | null)[]} shapes
+ * @param {Box} box
+ * @param {Part[]} parts
+ * @param {number} [counted] the stamp of the objects
  */
-function drawShapes(context, image, shapes) {
-  context.scale(devicePixelRatio, devicePixelRatio);
-  context.transform(viewport.scale, 0, 0, viewport.scale, viewport.x, viewport.y);
-  context.rect(0, 0, image.width, image.height);
-  context.clip();
-  context.lineCap = context.lineJoin = "round";
-  for (const shape of shapes) {
-    if (!(shape?.kind === "stroke" || shape?.kind === "polygon") || shape.image !== image.id)
-      continue;
-    context.globalCompositeOperation = shape.label === VOID ? "destination-out" : "source-over";
-    context.strokeStyle = context.fillStyle = classOf(shape.label)?.colour ?? "#fff";
-    context.lineWidth =
-      shape.kind === "stroke" ? Math.max(shape.size, 1 / viewport.scale) : 2 / viewport.scale;
-    context.beginPath();
-    for (const [x, y] of shape.points) context.lineTo(x, y);
-    const [x, y] = shape.points[shape.points.length - 1];
-    context.lineTo(x + 0.01, y); // a dab has no length, and would not show
-    context.stroke();
-    context.globalAlpha = shape === store.drawing ? 0.35 : 1;
-    if (shape.kind === "polygon") context.fill("evenodd");
-    context.globalAlpha = 1;
-  }
+function stampOf(box, parts, counted = 0) {
+  const own = meeting(box, parts);
+  return own.length ? own.reduce((sum, part) => sum + part[4], counted) : null;
 }
 
 /** @param {Opened} image */
 async function tellView(image) {
-  const [left, top, right, bottom] = visibleBox(image).map(Math.round);
-  const look = {
-    image: image.id,
-    box: [
-      [left, top],
-      [right, bottom],
-    ],
-  };
+  const box = visibleBox(image).map(Math.round);
+  const look = { image: image.id, box, objects: store.mode === "objects" };
   if (telling || toldView === JSON.stringify(look)) return;
   telling = true;
   try {

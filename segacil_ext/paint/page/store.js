@@ -7,14 +7,19 @@ export const store = {
   state: null,
   images: [],
   image: null,
+  unreadable: "",
+  planes: [0, 1, 2],
   tool: "brush",
-  label: 0,
+  label: "",
   size: 9,
   mode: "fill",
+  labelsShown: true,
   unsaved: [],
   obstacle: "",
+  stranded: {},
   connected: true,
-  drawing: null,
+  sketch: null,
+  outliner: { busy: false, fault: "" },
 };
 
 /** @type {(() => void)[]} */
@@ -48,7 +53,22 @@ export function watch(select, show) {
   });
 }
 
-/** @param {number | undefined} label */
-export function classOf(label) {
-  return store.state?.classes.find(({ id }) => id === label);
+/**
+ * With those that are still to be saved, which can be painted with already.
+ * @returns {ClassInfo[]}
+ */
+export function classes() {
+  const saved = store.state?.classes ?? [];
+  const blank = { id: -1, colour: "#ffffff", pixels: 0, inherited: false, score: null };
+  const coming = store.unsaved.flatMap((edit) =>
+    edit.kind === "add" && !saved.some(({ key }) => key === edit.key)
+      ? [{ ...blank, key: edit.key, name: edit.name }]
+      : [],
+  );
+  return [...saved, ...coming];
+}
+
+/** @param {string | null} key */
+export function classWith(key) {
+  return classes().find((one) => one.key === key);
 }

@@ -65,6 +65,14 @@ export function visibleBox({ width, height }) {
 }
 
 /**
+ * @param {Point} a
+ * @param {Point} b
+ */
+export function distance(a, b) {
+  return Math.hypot(a[0] - b[0], a[1] - b[1]);
+}
+
+/**
  * @param {number} value
  * @param {number} low
  * @param {number} high
