@@ -8,7 +8,7 @@ that class, and that much of Q moves from background's column to the class's.
 docs/internals/method.md has the reasons for the rest.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 
 import torch
@@ -20,6 +20,7 @@ from segacil_ext.head import projection, triangle
 from segacil_ext.head.analytic import AnalyticHead
 from segacil_ext.head.change import Change
 from segacil_ext.head.sums import Sums, widen
+from segacil_ext.labels.classes import BACKGROUND
 from segacil_ext.learning.history import History, Share
 from segacil_ext.ops import floats
 from segacil_ext.ops.blocks import BAND, PANEL_ROWS, spans
@@ -34,6 +35,13 @@ _SKETCHED = 2048  # of h's units, which are enough to compare two sets of rows
 # images to stand for them. The new rows must then vary in the same way, to this cosine.
 _VARIED, _ALIKE = 40, 0.85
 _NEAR = 0.3  # of the variance: the squared distance between the means of images of one kind
+
+
+def teachable(late: Iterable[int], companies: Mapping[frozenset[int], int]) -> list[int]:
+    """Those that are marked beside the background. A teacher that has been shown nothing but its
+    class would find that everywhere."""
+    backed = (own for own, images in companies.items() if images > 0 and BACKGROUND in own)
+    return sorted(set().union(*backed).intersection(late))
 
 
 def teachers(
@@ -101,15 +109,18 @@ def presumed(
     to be wrong, or are forgotten. `more` are the shares of a step that has no record."""
     total, every = Change.none(sums), [*(step.shares for step in history.steps), more or {}]
     for backfill, label in history.backfills(names):
-        *moved, rows, gone = reduce(
-            added, (own[backfill.id] for own in every if backfill.id in own)
-        )
-        part = max(0, 1 - gone / backfill.taught) / _ONE
-        column = torch.tensor(moved, dtype=torch.float64) * part
-        column = column if sums.cross.is_floating_point() else column.round().long()
-        signs = one_hot(torch.tensor(label)) - widen(torch.tensor([1]), label + 1)
-        total += Change((), column[:, None] * signs, max(0, round(rows * part)) * signs)
+        share = reduce(added, (own[backfill.id] for own in every if backfill.id in own))
+        total += soft_labels(share, label, backfill.taught, sums)
     return total
+
+
+def soft_labels(share: Share, label: int, taught: int, sums: Sums) -> Change:
+    *moved, rows, gone = share
+    part = max(0, 1 - gone / taught) / _ONE
+    column = torch.tensor(moved, dtype=torch.float64) * part
+    column = column if sums.cross.is_floating_point() else column.round().long()
+    signs = one_hot(torch.tensor(label)) - widen(torch.tensor([1]), label + 1)
+    return Change((), column[:, None] * signs, max(0, round(rows * part)) * signs)
 
 
 def _trust(earlier: Sums, sums: Sums, matrix: Tensor, encoded: int) -> float | None:

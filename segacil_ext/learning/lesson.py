@@ -80,7 +80,7 @@ class Lesson:
                 for one, view, moved in zip(visits, views, made, strict=True):
                     self._enter(one, view, moved)
                     if leaving:
-                        _take_out(leaving, moved)
+                        moved.take_out_of(leaving)
         self._pool()
 
     def record(self, notes: dict[str, Any]) -> None:
@@ -103,9 +103,7 @@ class Lesson:
             shares=self._soft.shares,
             apart=_listed(tally.apart),
         )
-        # A teacher that has been shown nothing but its class would find it everywhere.
-        backed = (own for own, n in tally.marked.items() if n > tally.apart[own - {BACKGROUND}])
-        self._backfill(record, sorted(set(added) & set().union(*backed)))
+        self._backfill(record, backfill.teachable(added, History([record]).companies(names)))
         self._history.steps.append(record)
         # An image's entries are erased together with those of all its equals.
         gone = self._history.removed()
@@ -196,11 +194,6 @@ class Lesson:
             name, taught = f"{self._id}:{label}", int(head.counts[label])
             record.backfills.append(Backfill(name, label, steps, teacher, taught))
             record.shares[name] = backfill.share_of_sums(teacher, sums.gram, sums.cross)
-
-
-def _take_out(step: Step, moved: Moved) -> None:
-    for rows, labels in map(moved.labelled_rows, moved.move.old):
-        step.relabel(rows, labels, torch.full_like(labels, IGNORED))
 
 
 def _listed(counts: Counter[frozenset[int]]) -> list[tuple[tuple[int, ...], int]]:

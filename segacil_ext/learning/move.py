@@ -74,6 +74,11 @@ class Moved(NamedTuple):
         kept = picks.labels != IGNORED
         return self.move.among(self.rows, picks)[kept.to(self.rows.device)], picks.labels[kept]
 
+    def take_out_of(self, step: Step) -> None:
+        """Its old rows, from another head that has them."""
+        for rows, labels in map(self.labelled_rows, self.move.old):
+            step.relabel(rows, labels, torch.full_like(labels, IGNORED))
+
 
 def move(
     head: Head,

@@ -19,6 +19,7 @@ from segacil_ext.features.view import Block, Part, View
 from segacil_ext.head.analytic import AnalyticHead, exact
 from segacil_ext.head.inputs import IGNORED
 from segacil_ext.labels.marks import Marks
+from segacil_ext.learning import backfill
 from segacil_ext.learning.ledger import Claim, Ledger
 from segacil_ext.learning.move import Move, aligned, move
 from segacil_ext.learning.soft_labels import SoftLabels
@@ -38,7 +39,8 @@ _OPEN_IMAGES = 2  # the one in view, and one that is being learned behind it
 _PART_PIXELS = 560  # a side: a fraction of a second's work
 _GLIMPSED_ROWS = 128
 
-# Up to this width a fresh solve takes a moment. Beyond it, few rows go in by Woodbury.
+# Up to this width a fresh solve takes a moment. Beyond it, few rows go in by Woodbury, and
+# a backfill, which takes two more solves, is left to the step.
 _QUICK_WIDTH, _WIDTH_PER_ROW = 4096, 9
 
 _Classes = tuple[frozenset[int], frozenset[int]]  # a mask's `held`, and its `company`
@@ -59,7 +61,10 @@ class Draft:
     def __init__(self, model: Segmenter, memory: int = 2**28) -> None:
         self.head = copy(exact(model.head))  # its tensors are replaced, and never written to
         self._settings, self._recipe = model.checked_settings(), model.recipe
-        self._lore = model.lore()
+        self._lore, self._known = model.lore(), {n for n, own in enumerate(self.head.counts) if own}
+        # What the model has learned of the images that have no mask here.
+        backfills = self._settings.backfills and self.head.width <= _QUICK_WIDTH
+        self._others = copy(self.head) if backfills and self._known else None
         history, names = model.history.copy(), list(model.class_names)
         self._ledger = Ledger(history, model.head, names, self._recipe)
         self._soft = SoftLabels(self.head, history, names)
@@ -91,10 +96,28 @@ class Draft:
     def scorer(self, head: AnalyticHead | None = None) -> Scorer:
         """For that head, or its own as it is now. Objects are split as the model splits them."""
         head, lore = copy(self.head if head is None else head), self._lore
-        images = self._outweighed([self._marked[label] for label in range(len(head.counts))])
+        filled, labels = self._backfill(head), range(len(head.counts))
+        images = self._outweighed([self._marked[label] * (label not in filled) for label in labels])
         lore = lore and replace(lore, gains=[*lore.gains, *[1.0] * len(head.counts)])
         evidence = Evidence(images, self._companies.copy())
         return Scorer(self._recipe, head, evidence, self._settings, lore)
+
+    def _backfill(self, head: AnalyticHead) -> list[int]:
+        """Gives that copy the soft labels that a step would, and returns their classes."""
+        counts, others = head.counts.tolist(), copy(self._others)
+        late = (label for label, rows in enumerate(counts) if rows and label not in self._known)
+        labels = backfill.teachable(late, self._companies.copy())
+        if not (others and labels and others.counts[:1].any()):
+            return []
+        sums = others.sums
+        if (
+            found := backfill.teachers(head, sums, labels, self._recipe.encoder_features())
+        ) is None:
+            return []
+        for label, teacher in zip(labels, found.T.tolist(), strict=True):
+            share = backfill.share_of_sums(teacher, sums.gram, sums.cross)
+            head.presume(backfill.soft_labels(share, label, counts[label], sums))
+        return labels
 
     def _take_out(self, view: View) -> None:
         """What the model has learned from this image, if anything, and unless a copy of it has."""
@@ -107,9 +130,12 @@ class Draft:
                 return
             self._taken_out.add(raster.id)
         try:
+            leaving = Move.of(view, old.values(), Picks.none(view.numbering))
             with self.head.step() as step:
-                leaving = Move.of(view, old.values(), Picks.none(view.numbering))
                 (moved,) = move(self.head, step, [leaving], hashed=True)
+            if self._others:
+                with self._others.step() as step:
+                    moved.take_out_of(step)
         except BaseException:
             self._taken_out.remove(raster.id)
             raise

@@ -189,8 +189,7 @@ class Segmenter(Parts):
             counts, former = self.head.counts.tolist(), self.history.former
             syllabus = Syllabus.of(folder, self.checked_classes(), former, counts)
             self.set_classes(syllabus.table)
-            # A painting is to give what its page has shown.
-            backfills = settings.backfills and bool(counts and syllabus.late) and not survey.painted
+            backfills = settings.backfills and bool(counts and syllabus.late)
             if backfills and rule.needs_ledger and not self.history.has_gaps(self.head):
                 backfills = self.history.holds_other_than(image_ids(folder, self.intake))
             examples = from_folder(

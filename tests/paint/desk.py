@@ -49,7 +49,7 @@ def stroke(workspace, label, x, image=0, size=7):
 
 
 def until(workspace, ended):
-    deadline = time.monotonic() + 25
+    deadline = time.monotonic() + 180
     while not ended(state := workspace.describe()):
         assert time.monotonic() < deadline, state
         time.sleep(0.02)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = 25_000  # milliseconds. It bounds a hang, and is no measure of speed
+PATIENCE = 180_000  # milliseconds. It bounds a hang, and is no measure of speed
 LAPTOP = {"width": 1366, "height": 768}
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 

@@ -79,6 +79,9 @@ def test_brought_masks_leave_the_models_other_classes_alone(tmp_path, seed, list
     truth = folders.scene(seed, shown)[1]
     with opened(folder, model=path) as workspace:
         model = assert_all_three_agree(workspace, tmp_path)
+        shown = workspace.follower.overlay.mask
+    assert model.history.steps[-1].backfills
+    assert np.array_equal(shown, model.predict(folder / f"images/{seed}.png"))
     assert (mask_of(folder, seed) == truth).mean() > (0.95 if seed else 0.9999)
     (learned := sx.Segmenter.load(path)).learn(folder)
     image = folder / f"images/{seed}.png"
