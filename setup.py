@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from importlib.resources import files
 from pathlib import Path
 
 import pybind11
@@ -25,7 +26,12 @@ fingerprint = runpy.run_path(str(ROOT / "segacil_ext/ops/sources.py"))["fingerpr
 MATH = ["-ffp-contract=off", "-fno-math-errno"]
 FLAGS = ["-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", *MATH, "-Wall"]
 INSTRUCTION_SETS = runpy.run_path(str(ROOT / "segacil_ext/ops/instruction_sets.py"))["FLAGS"]
-LINK = ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-shared"]
+ON_WINDOWS = sys.platform == "win32"
+PYTHON_LIBRARY = Path(sys.base_prefix, "libs", "python{}{}.lib".format(*sys.version_info))
+LINK = {
+    "darwin": ["-bundle", "-undefined", "dynamic_lookup"],
+    "win32": ["-shared", "-s", str(PYTHON_LIBRARY)],
+}.get(sys.platform, ["-shared"])
 
 # The machine code for each compute capability, and the PTX that it comes from. 9.0 has a larger
 # float64 instruction, and its "a" form has the warpgroup products, which later GPUs lack.
@@ -43,8 +49,17 @@ NVCC_FLAGS = ["-std=c++17", "-O3", "-fmad=false", "-Xcompiler=-fPIC,-fvisibility
 Rule = tuple[str, list[str], list[str]]
 
 
+def machine() -> str:
+    name = platform.machine().lower()
+    return {"arm64": "aarch64", "amd64": "x86_64"}.get(name, name)
+
+
 def compiler() -> list[str]:
-    command = shlex.split(os.environ.get("CXX", "c++"))
+    """Microsoft's lacks the vector types that the kernels are written in, so on Windows pip brings
+    Zig's Clang. Its default target would be this very processor."""
+    if ON_WINDOWS and "CXX" not in os.environ:
+        return [str(files("ziglang") / "zig.exe"), "c++", "-target", f"{machine()}-windows-gnu"]
+    command = shlex.split(os.environ.get("CXX", "c++"), posix=not ON_WINDOWS)
     if shutil.which(command[0]) is None:
         sys.exit(f"segacil_ext needs GCC or Clang, and '{command[0]}' was not found. Set CXX.")
     return command
@@ -59,9 +74,8 @@ def compiles(folder: Path, flags: list[str], program: str = "int main() {}") -> 
 def instruction_sets(folder: Path) -> dict[str, list[str]]:
     """Those of this architecture that the compiler knows, with their flags."""
     found = {}
-    machine = {"arm64": "aarch64"}.get(platform.machine(), platform.machine())
-    for name, flags in INSTRUCTION_SETS.get(machine, {}).items():
-        if compiles(folder, flags):
+    for name, flags in INSTRUCTION_SETS.get(machine(), {}).items():
+        if compiles(folder, [*flags, "-c"]):
             found[name] = flags
         else:
             print(f"warning: the compiler is too old for the {name} kernels", file=sys.stderr)
@@ -69,11 +83,10 @@ def instruction_sets(folder: Path) -> dict[str, list[str]]:
 
 
 def openmp_flags(folder: Path) -> list[str]:
+    """On Linux the kernels share torch's threads. Elsewhere they have csrc/cpu/crew.h."""
     program = "#include <omp.h>\nint main() { return omp_get_thread_num(); }"
-    if compiles(folder, ["-fopenmp"], program):
-        return ["-fopenmp"]
-    print("warning: the compiler has no OpenMP; the kernels will use one thread", file=sys.stderr)
-    return []
+    shares = sys.platform == "linux" and compiles(folder, ["-fopenmp"], program)
+    return ["-fopenmp" if shares else "-pthread"]
 
 
 def binding_flags(sources: Path) -> list[str]:
@@ -99,6 +112,8 @@ def cpu_rules(folder: Path, target: str) -> list[Rule]:
 
 
 def find_nvcc() -> str | None:
+    if sys.platform != "linux":
+        return None
     home = os.environ.get("CUDA_HOME")
     return (home and shutil.which("nvcc", path=Path(home, "bin"))) or shutil.which("nvcc")
 
@@ -148,8 +163,9 @@ def run_ninja(folder: Path, rules: list[Rule]) -> None:
     lines = ["rule run", "  command = $line", "  description = $out"]
     for output, inputs, command in rules:
         lines.append(f"build {output}: run {' '.join(inputs)}")
-        lines.append(f"  line = {shlex.join(command).replace('$', '$$')}")
-    (folder / "build.ninja").write_text("\n".join(lines) + "\n")
+        line = subprocess.list2cmdline(command) if ON_WINDOWS else shlex.join(command)
+        lines.append(f"  line = {line.replace('$', '$$')}")
+    (folder / "build.ninja").write_text("\n".join(lines) + "\n", "utf-8")
     ninja = [found] if (found := shutil.which("ninja")) else [sys.executable, "-m", "ninja"]
     jobs = ["-j", os.environ["MAX_JOBS"]] if os.environ.get("MAX_JOBS") else []
     subprocess.run([*ninja, *jobs, "-C", str(folder)], check=True)
@@ -166,6 +182,7 @@ def extensions() -> list[Extension]:
     return [Extension("segacil_ext._cpu", sources=[]), *([cuda] if NVCC and choice != "0" else [])]
 
 
+MODULE = "module.dll" if ON_WINDOWS else "module.so"
 NVCC = find_nvcc()
 RULES = {"segacil_ext._cpu": cpu_rules, "segacil_ext._cuda": cuda_rules}
 
@@ -176,11 +193,11 @@ class NinjaBuild(build_ext):
         destination.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as folder:
             try:
-                run_ninja(Path(folder), RULES[ext.name](Path(folder), "module.so"))
+                run_ninja(Path(folder), RULES[ext.name](Path(folder), MODULE))
             except subprocess.CalledProcessError as error:  # a warning, for an optional module
                 raise CompileError(str(error)) from error
             destination.unlink(missing_ok=True)  # a running process may have it mapped
-            shutil.copy(Path(folder) / "module.so", destination)
+            shutil.copy(Path(folder) / MODULE, destination)
 
 
 # A new build folder each time: whatever an old build/ holds would otherwise enter the wheel.

@@ -1,6 +1,6 @@
 """`fit_step`: the one way in for everything that learns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -52,8 +52,9 @@ def fit_step(
     Args:
         model: a head, or a `Segmenter`, which takes images in place of features.
         features: (N, d) rows or (B, d, h, w) maps. With no `labels`, any iterable of
-            (features, labels) pairs; it is read once, and the whole of it is the step.
-        labels: (N,) class ids, or (B, H, W) masks of any resolution.
+            (features, labels) pairs, or of dicts with "image" and "mask", such as a DataLoader.
+            It is read once, and the whole of it is the step.
+        labels: (N,) class ids, or (B, H, W) or (B, 1, H, W) masks of any resolution.
         method: "gram" adds to the sums and solves when the weights are next needed. "woodbury"
             also updates the weights (Theorem 1). "auto" takes Woodbury for a small step on a head
             that holds the inverse from an earlier Woodbury step and has been used since.
@@ -63,7 +64,7 @@ def fit_step(
     if not isinstance(model, Learner):
         raise TypeError(f"fit_step teaches a head or a Segmenter, not {_name(model)}")
     check_method(method)
-    batches = _pairs(features) if labels is None else iter([(features, labels)])
+    batches = as_batches(features) if labels is None else iter([(features, labels)])
     return model.teach(batches, method, Team(group))
 
 
@@ -72,19 +73,24 @@ def check_method(method: str) -> None:
         raise ValueError(f"method must be 'auto', 'gram' or 'woodbury', not {method!r}")
 
 
-def _pairs(batches: Iterable[Any]) -> Batches:
+def as_batches(batches: Iterable[Any]) -> Batches:
     if isinstance(batches, torch.Tensor | np.ndarray):
         raise TypeError("labels are missing: pass features and labels, or an iterable of pairs")
     try:
-        iterator = iter(batches)
+        iterator = iter([batches] if isinstance(batches, Mapping) else batches)
     except TypeError as error:
         raise TypeError(
             f"expected an iterable of (features, labels) pairs, not {_name(batches)}"
         ) from error
     for index, batch in enumerate(iterator):
-        if not isinstance(batch, tuple | list) or len(batch) != 2:
+        if isinstance(batch, Mapping):
+            if not {"image", "mask"} <= batch.keys():
+                raise ValueError(f"batch {index} needs 'image' and 'mask', and has {list(batch)}")
+            yield batch["image"], batch["mask"]
+        elif isinstance(batch, tuple | list) and len(batch) == 2:
+            yield batch[0], batch[1]
+        else:
             raise TypeError(f"batch {index} must be a (features, labels) pair, not {_name(batch)}")
-        yield batch[0], batch[1]
 
 
 def _name(value: object) -> str:

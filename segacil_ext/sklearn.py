@@ -1,5 +1,6 @@
 """The analytic head as a scikit-learn classifier, for any table of numbers."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from segacil_ext.head.base import NEVER
 require("sklearn", "sklearn", "AnalyticClassifier")
 
 from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.utils import check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets, unique_labels  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
@@ -32,7 +34,7 @@ class AnalyticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         constant: one more feature for every row, without which only its direction would count.
         balance: a class's score is multiplied by its number of rows to the power of -balance.
         precision: "int8", whose sums are exact integers, or "float64".
-        seed: selects the expansion.
+        random_state: selects the expansion. A number gives the same one on every machine.
 
     Attributes:
         classes_: the labels that it has been given, sorted.
@@ -47,10 +49,10 @@ class AnalyticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         constant: float = 1.0,
         balance: float = 0.0,
         precision: str = "int8",
-        seed: int = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.width, self.gamma, self.constant = width, gamma, constant
-        self.balance, self.precision, self.seed = balance, precision, seed
+        self.balance, self.precision, self.random_state = balance, precision, random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Starts afresh."""
@@ -66,7 +68,10 @@ class AnalyticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         earlier = [] if first else [self.classes_]
         known = unique_labels(labels, *earlier, *([] if classes is None else [np.asarray(classes)]))
         if first:
-            head = AnalyticHead(rows.shape[1], ignore_index=None, **self.get_params())
+            own = self.get_params()
+            if not isinstance(seed := own.pop("random_state"), Integral):
+                seed = check_random_state(seed).randint(2**31 - 1)
+            head = AnalyticHead(rows.shape[1], ignore_index=None, seed=int(seed), **own)
         else:
             head = self._head()
             head.renumber(np.searchsorted(known, self.classes_).tolist())
@@ -91,11 +96,18 @@ class AnalyticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "head_")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An earlier release's pickle has a `seed`."""
+        super().__setstate__({"random_state" if k == "seed" else k: v for k, v in state.items()})
+
     def _head(self) -> AnalyticHead:
         """With the parameters that need no refitting, as `set_params` has left them."""
         head = self.head_
-        for name in ("width", "constant", "precision", "seed"):
-            if getattr(self, name) != head.arguments()[name]:
+        fixed = {name: head.arguments()[name] for name in ("width", "constant", "precision")}
+        if isinstance(self.random_state, Integral):
+            fixed["random_state"] = head.arguments()["seed"]
+        for name, value in fixed.items():
+            if getattr(self, name) != value:
                 raise ValueError(f"{name} has changed since the first rows were learned; call fit")
         head.adjust(balance=self.balance, gamma=None if self.gamma == head.gamma else self.gamma)
         return head

@@ -28,7 +28,7 @@ def built(name, *command, headers=()):
 
     named = [word for word in command[1:] if isinstance(word, Path)]
     included = sorted(path for folder in headers for path in folder.rglob("*") if path.is_file())
-    digest = hashlib.sha256(repr([_version(command[0]), command, included]).encode())
+    digest = hashlib.sha256(repr([_version(str(command[0])), command, included]).encode())
     for path in named + included:
         digest.update(hashlib.sha256(path.read_bytes()).digest())
 
@@ -45,4 +45,4 @@ def built(name, *command, headers=()):
 
 @cache
 def _version(compiler):
-    return output(compiler, "--version")
+    return output(compiler, "version" if compiler.endswith("zig") else "--version")

@@ -51,7 +51,7 @@ def publish_transformers(cache, network):
     """Returns its name as an encoder."""
     folder = snapshot(cache, repository := f"tiny/{network.config.model_type}")
     network.save_pretrained(folder)
-    processor = {"image_mean": MEAN, "image_std": STD}
+    processor = {"image_processor_type": "ViTImageProcessor", "image_mean": MEAN, "image_std": STD}
     (folder / "preprocessor_config.json").write_text(json.dumps(processor))
     return f"hf:{repository}"
 
@@ -67,6 +67,7 @@ def transformers_network(kind):
         "clip": {"vision_config": tokens, "text_config": {**_SIZES, "intermediate_size": 32}},
         "resnet": {"embedding_size": 8, "hidden_sizes": [16, 32], "depths": [1, 1]},
         "swin": {"embed_dim": 16, "depths": [1, 1], "num_heads": [1, 2], "image_size": 56},
+        "yolos": {**tokens, "image_size": [64, 96]},
         "vit_mae": tokens,
         "bert": {**_SIZES, "intermediate_size": 32, "vocab_size": 9},
     }

@@ -6,6 +6,7 @@ missing=
 command -v qemu-aarch64 >/dev/null || missing="$missing qemu-user"
 command -v aarch64-linux-gnu-g++ >/dev/null || missing="$missing g++-aarch64-linux-gnu"
 [ -d /usr/include/simde ] || missing="$missing libsimde-dev"
+command -v wine >/dev/null || [ "$(uname -m)" != x86_64 ] || missing="$missing wine wine64"
 command -v chromium >/dev/null || missing="$missing chromium"
 command -v firefox-esr >/dev/null || command -v firefox >/dev/null || missing="$missing firefox-esr"
 command -v npm >/dev/null || missing="$missing npm"

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -58,3 +60,18 @@ def test_gamma_can_change_between_calls_and_the_width_cannot():
     with pytest.raises(ValueError, match="width has changed"):
         model.set_params(width=32).partial_fit(*data)
     assert torch.equal(model.head_.counts, counts)
+
+
+def test_the_random_state_is_as_scikit_learn_has_it_and_an_earlier_pickles_seed_becomes_that():
+    rows, labels = shells(60, 0)
+
+    def scores(state):
+        return AnalyticClassifier(16, random_state=state).fit(rows, labels).decision_function(rows)
+
+    assert np.array_equal(scores(3), scores(np.int64(3)))
+    assert np.array_equal(*(scores(np.random.RandomState(1)) for _ in range(2)))
+    assert not np.array_equal(scores(3), scores(4))
+    assert not np.array_equal(scores(None), scores(None))
+    earlier = AnalyticClassifier(16, random_state=3).fit(rows, labels)
+    earlier.seed = vars(earlier).pop("random_state")
+    assert np.array_equal(pickle.loads(pickle.dumps(earlier)).decision_function(rows), scores(3))

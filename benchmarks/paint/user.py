@@ -40,8 +40,10 @@ class User:
         return 100 * np.mean([(a & b).sum() / (a | b).sum() for a, b in pairs])
 
     def step(self, predicted, confidence):
-        """Returns which tool it has used."""
+        """Returns which tool it has used, if any error was left."""
         is_open = (predicted != self.truth) & (self.mask != self.truth)
+        if not is_open.any():
+            return ""
         error, roll = largest(np.where(is_open, self.truth, VOID)), self.random.random()
         if roll < FILLS and self.accept(predicted, confidence):
             return "accept"

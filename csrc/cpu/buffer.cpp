@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #endif
 
-#include <cstdlib>
 #include <iterator>
 #include <new>
 #include <utility>
@@ -19,8 +18,14 @@ constexpr Index kHugePage = 2 << 20;
 // prediction. So a calling thread keeps its largest ones: at most 4 of 32 MiB.
 constexpr Index kLargestKept = 32 << 20;
 
+std::align_val_t alignment_of(Index size) {
+  return std::align_val_t(size < kHugePage ? kPage : kHugePage);
+}
+
+void release(void* memory, Index size) { operator delete(memory, alignment_of(size)); }
+
 struct Kept {
-  ~Kept() { std::free(memory); }
+  ~Kept() { release(memory, size); }
   void* memory = nullptr;
   Index size = 0;
 };
@@ -38,8 +43,7 @@ Memory allocate(Index bytes) {
   if (best && alignment == kHugePage) {
     return {std::exchange(best->memory, nullptr), Release{std::exchange(best->size, 0)}};
   }
-  void* memory = std::aligned_alloc(alignment, size);
-  if (!memory) throw std::bad_alloc();
+  void* memory = operator new(size, alignment_of(size));
 #ifdef MADV_HUGEPAGE
   if (alignment == kHugePage) madvise(memory, size, MADV_HUGEPAGE);
 #endif
@@ -50,10 +54,9 @@ void Release::operator()(void* memory) const {
   Kept& least = *std::min_element(std::begin(kept), std::end(kept),
                                   [](const Kept& a, const Kept& b) { return a.size < b.size; });
   if (size >= kHugePage && size <= kLargestKept && size > least.size) {
-    std::swap(memory, least.memory);
-    least.size = size;
+    return release(std::exchange(least.memory, memory), std::exchange(least.size, size));
   }
-  std::free(memory);
+  release(memory, size);
 }
 
 }  // namespace segacil::cpu

@@ -17,19 +17,28 @@ struct Entry {
 };
 
 #if defined(__x86_64__)
-// These also ask whether the system saves the registers.
-[[maybe_unused]] bool has_avx2() {
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
-[[maybe_unused]] bool has_avx512() {
-  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
+// The processor is asked directly: __builtin_cpu_supports finds nothing in a build for Windows.
+struct Leaf {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  Leaf(unsigned leaf, unsigned part) { __get_cpuid_count(leaf, part, &eax, &ebx, &ecx, &edx); }
+};
+
+// Whether the system saves those registers when it changes threads.
+bool saves(unsigned registers) {
+  unsigned low = 0, high;
+  if (Leaf(1, 0).ecx & bit_OSXSAVE) asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return (low & registers) == registers;
 }
 
-// Clang could compile for AVX-VNNI long before its __builtin_cpu_supports knew the name.
+[[maybe_unused]] bool has_avx2() {
+  return saves(0x06) && (Leaf(7, 0).ebx & bit_AVX2) && (Leaf(1, 0).ecx & bit_FMA);
+}
+[[maybe_unused]] bool has_avx512() {
+  return saves(0xe6) && (Leaf(7, 0).ebx & bit_AVX512F) && (Leaf(7, 0).ebx & bit_AVX512BW);
+}
+[[maybe_unused]] bool has_avx512vnni() { return has_avx512() && (Leaf(7, 0).ecx >> 11 & 1); }
 [[maybe_unused]] bool has_avxvnni() {
-  unsigned eax, ebx, ecx, edx;
-  if (!has_avx2() || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || eax < 1) return false;
-  return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax >> 4 & 1);
+  return has_avx2() && Leaf(7, 0).eax >= 1 && (Leaf(7, 1).eax >> 4 & 1);
 }
 #elif defined(__aarch64__)
 [[maybe_unused]] bool has_dotprod() {
@@ -47,9 +56,7 @@ const std::vector<Entry>& usable() {
   static const std::vector<Entry> entries = [] {
     std::vector<Entry> found;
 #ifdef SEGACIL_HAS_AVX512VNNI
-    if (has_avx512() && __builtin_cpu_supports("avx512vnni")) {
-      found.push_back({"avx512vnni", &kAvx512Vnni});
-    }
+    if (has_avx512vnni()) found.push_back({"avx512vnni", &kAvx512Vnni});
 #endif
 #ifdef SEGACIL_HAS_AVXVNNI
     if (has_avxvnni()) found.push_back({"avxvnni", &kAvxVnni});

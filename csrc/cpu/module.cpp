@@ -37,7 +37,7 @@ static void multiply_any(const Machine& machine, AnyMatrix left, AnyMatrix right
 PYBIND11_MODULE(_cpu, module) {
   const auto without_gil = py::call_guard<py::gil_scoped_release>();
   module.attr("sources") = SEGACIL_SOURCES;
-  module.attr("threaded") = kThreaded;
+  module.attr("openmp") = kOpenMp;
   module.def("instruction_sets", instruction_sets);
 
   py::class_<Machine>(module, "Machine", py::module_local())

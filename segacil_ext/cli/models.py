@@ -49,13 +49,19 @@ def set_(
     balance: options.Balance = None,
     gamma: options.Gamma = None,
     propagate: options.Propagate = None,
+    self_contained: Annotated[
+        bool | None, typer.Option(help="Hold the encoder's weights, to learn and predict offline.")
+    ] = None,
 ) -> None:
-    """Change how MODEL scores, with no refitting."""
-    if balance is None and gamma is None and propagate is None:
-        raise ValueError("there is nothing to set; give --balance or --gamma, or --propagate")
+    """Change how MODEL scores or is stored, with no refitting."""
+    if (balance, gamma, propagate, self_contained) == (None,) * 4:
+        flags = "--balance or --gamma, --propagate or --self-contained"
+        raise ValueError(f"there is nothing to set; give {flags}")
     from segacil_ext.workflows import editing
 
-    editing.adjust(model, balance, gamma, propagate, output.ConsoleProgress())
+    editing.adjust(
+        model, balance, gamma, propagate, output.ConsoleProgress(), self_contained=self_contained
+    )
     output.show(f"Changed {model}")
 
 
@@ -86,11 +92,16 @@ def export(
     self_contained: Annotated[
         bool, typer.Option("--self-contained", help="Hold the encoder's weights: no download.")
     ] = False,
+    images: Annotated[
+        list[Path] | None, typer.Option(help="An image or a folder, on which ONNX is compared.")
+    ] = None,
 ) -> None:
     """Write MODEL as ONNX, or as a small model file that only predicts."""
     from segacil_ext.workflows import editing
 
-    editing.export(model, out, balance, output.ConsoleProgress(), self_contained=self_contained)
+    editing.export(
+        model, out, balance, images or [], output.ConsoleProgress(), self_contained=self_contained
+    )
     output.show(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB)")
 
 

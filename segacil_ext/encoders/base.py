@@ -29,10 +29,13 @@ class Encoder(nn.Module):
 
     def __init__(self, spec: EncoderSpec, snapshot: Snapshot | None = None) -> None:
         super().__init__()
-        self.spec = spec
         self.self_contained = False  # whether a file is to hold its weights even if published
         self.published_stamp: int | None = None  # see identity.py
         self.stamp: int | None = None
+        self.adopt(spec)
+
+    def adopt(self, spec: EncoderSpec) -> None:
+        self.spec = spec
         for name in ("mean", "std"):
             values = torch.tensor(getattr(spec, name), dtype=torch.float32)[:, None, None]
             self.register_buffer(name, values, persistent=False)

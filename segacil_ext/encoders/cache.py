@@ -17,7 +17,7 @@ from segacil_ext.encoders.running import encode
 from segacil_ext.errors import warn
 from segacil_ext.files.atomic import remove_partial_files
 from segacil_ext.files.container import Contents, Format, raw_bytes
-from segacil_ext.ops.devices import moved
+from segacil_ext.ops.devices import moved, with_float64
 
 FORMAT = Format("features")
 _ARITHMETIC = 1  # raise it when our own code comes to give other features
@@ -76,7 +76,7 @@ class FeatureCache:
         ]
 
     def _device(self, image: Tensor) -> torch.device:
-        return device_of(self._encoder, image.device)
+        return with_float64(device_of(self._encoder, image.device))
 
     def _path(self, image: Tensor) -> Path:
         digest = hashlib.sha256(f"{self._identity} {image.dtype} {tuple(image.shape)}".encode())

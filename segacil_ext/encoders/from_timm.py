@@ -72,6 +72,11 @@ class TimmEncoder(ForeignEncoder):
         output: Tensor = self.network.forward_features(images)
         return output
 
+    def _prefix(self, side: int, stride: int, others: int) -> int:
+        if getattr(self.network, "num_prefix_tokens", None) == others:
+            return others
+        return super()._prefix(side, stride, others)
+
 
 def _build(entry: Any, arguments: dict[str, Any]) -> Any:
     for any_size in _ANY_SIZE:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from segacil_ext.encoders.foreign import ForeignEncoder
 from segacil_ext.encoders.hub import Snapshot
+from segacil_ext.encoders.processors import colours_of
 from segacil_ext.encoders.spec import EncoderSpec
 from segacil_ext.extras import require
 
@@ -32,18 +34,32 @@ class TransformersEncoder(ForeignEncoder):
     def from_snapshot(cls, name: str, snapshot: Snapshot) -> "TransformersEncoder":
         config = snapshot.read()
         spec = EncoderSpec(
-            "transformers",
-            name,
-            {"config": _without_code(config)},
-            **snapshot.origin,
-            **_normalisation(snapshot.read("preprocessor_config.json")),
+            "transformers", name, {"config": _without_code(config)}, **snapshot.origin
         )
-        side = config.get("vision_config", config).get("image_size") or 224
-        return cls(spec, snapshot).measured(side if isinstance(side, int) else side[0])
+        encoder, sizes = cls(spec, snapshot), config.get("vision_config", config)
+        side, patch = sizes.get("image_size") or 224, sizes.get("patch_size")
+        side = side if isinstance(side, int) else side[0]
+        encoder.measured(side, patch if isinstance(patch, int) else None)
+        try:
+            with _quietly():
+                order, mean, std = colours_of(snapshot)
+        except ValueError as error:
+            raise encoder._refusal(str(error)) from error
+        known = encoder.spec.architecture | ({"order": order} if order != sorted(order) else {})
+        encoder.adopt(replace(encoder.spec, architecture=known, mean=mean, std=std))
+        return encoder
 
     def output(self, images: Tensor) -> Tensor:
+        if order := self.spec.architecture.get("order"):
+            images = images[:, order]
         output: Tensor = self.network(pixel_values=images, **self._options).last_hidden_state
         return output
+
+    def embedded(self, images: Tensor) -> Tensor:
+        made = self.network(pixel_values=images, output_hidden_states=True, **self._options)
+        first, last = (made.hidden_states or [made.last_hidden_state])[0], made.last_hidden_state
+        tokens: Tensor = first if first.shape[:2] == last.shape[:2] else last
+        return tokens
 
     def _load(self, snapshot: Snapshot | None) -> Any:
         require("transformers", "transformers", f"the encoder {self.name}")
@@ -70,22 +86,6 @@ class TransformersEncoder(ForeignEncoder):
         if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise self._refusal(f"its weights lack {missing[0]}")
         return network
-
-
-def _normalisation(processor: dict[str, Any]) -> dict[str, Any]:
-    """For images in [0, 1], whatever the processor scales its bytes by."""
-    white = 255 * (
-        processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", 1) else 1
-    )
-    mean, std = processor.get("image_mean"), processor.get("image_std")
-    if not processor.get("do_normalize", True):
-        mean, std = 0, 1
-    if mean is None or std is None:
-        raise ValueError("the model's preprocessor_config.json gives no image_mean and image_std")
-    return {
-        name: tuple(part / white for part in (values if isinstance(values, list) else [values] * 3))
-        for name, values in (("mean", mean), ("std", std))
-    }
 
 
 def _without_code(config: dict[str, Any]) -> dict[str, Any]:

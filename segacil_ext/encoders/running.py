@@ -9,9 +9,10 @@ from torch.nn.functional import pad
 
 from segacil_ext.encoders.base import Encoder, device_of
 from segacil_ext.encoders.frozen import frozen
+from segacil_ext.encoders.own import BeforeLastLayer
 from segacil_ext.encoders.preprocessing import as_floats
 from segacil_ext.ops.blocks import spans
-from segacil_ext.ops.devices import moved
+from segacil_ext.ops.devices import moved, with_float64
 
 # One image leaves a GPU waiting for Python. About this many pixels keep it busy.
 _BATCH_PIXELS, LARGEST_BATCH = 2**21, 16
@@ -48,12 +49,13 @@ def on_gpu(encoder: nn.Module) -> bool:
 
 def _prepared(encoder: nn.Module, image: Tensor) -> Tensor:
     """It is checked where it lies, so that an image from the CPU makes no GPU wait."""
-    if isinstance(encoder, Encoder) and image.dtype != torch.uint8:
+    is_known = isinstance(encoder, BeforeLastLayer) and encoder.normalises
+    if (is_known or isinstance(encoder, Encoder)) and image.dtype != torch.uint8:
         low, high = torch.stack(image.aminmax()).tolist()
         if not -0.01 <= low <= high <= 1.01:
             raise ValueError(
-                f"{encoder.name} takes uint8 images, or floats in [0, 1], and normalises them "
-                f"itself; this one spans {low:g} to {high:g}"
+                f"{getattr(encoder, 'name', 'the network')} takes uint8 images, or floats in "
+                f"[0, 1], and normalises them itself; this one spans {low:g} to {high:g}"
             )
     image = as_floats(moved(image, device_of(encoder, image.device)))
     dtype = next((p.dtype for p in encoder.parameters() if p.is_floating_point()), image.dtype)
@@ -66,4 +68,4 @@ def _run(encoder: nn.Module, batch: Tensor) -> Tensor:
     if not isinstance(features, Tensor) or features.ndim != 4 or len(features) != len(batch):
         got = tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
         raise ValueError(f"the encoder must return a (B, d, h, w) feature map, not {got}")
-    return features.contiguous()
+    return features.contiguous().to(with_float64(features.device))

@@ -8,6 +8,7 @@ from torch import nn
 from segacil_ext.encoders import deeplab, sources
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.identity import is_published, mark_published
+from segacil_ext.encoders.own import BeforeLastLayer, as_encoder
 from segacil_ext.encoders.spec import EncoderSpec
 from segacil_ext.files.container import Contents, Format, Tensors
 
@@ -17,7 +18,8 @@ _CUSTOM = "custom"
 def to_contents(encoder: nn.Module) -> Contents:
     """Published weights are only named, unless the encoder is to be self-contained."""
     if not isinstance(encoder, Encoder):
-        return Contents(_weights(encoder), {"name": _CUSTOM, "type": type(encoder).__qualname__})
+        own = encoder.network if isinstance(encoder, BeforeLastLayer) else encoder
+        return Contents(_weights(encoder), {"name": _CUSTOM, "type": type(own).__qualname__})
     published = is_published(encoder)
     tensors = _weights(encoder) if encoder.self_contained or not published else {}
     return Contents(tensors, {**asdict(encoder.spec), "published": published})
@@ -32,7 +34,7 @@ def from_contents(contents: Contents, template: nn.Module | None = None) -> nn.M
                 f"its encoder is a {settings['type']}, of which a file holds only the "
                 "weights; pass one as Segmenter.load(path, encoder=...)"
             )
-        return _load_weights(copy.deepcopy(template).cpu(), tensors)
+        return _load_weights(as_encoder(copy.deepcopy(template).cpu()), tensors)
     if template is not None:
         raise ValueError(f"it has its own encoder, {settings['name']}; load it without one")
     published = settings.pop("published", False)

@@ -19,8 +19,8 @@ _OPSET = 18  # the first whose Resize can antialias
 _IR_VERSION = 10
 
 _SIGNATURE = """
-segment (uint8[3, height, width] image)
-    => (int64[height, width] mask, float[classes, rows, columns] scores) {}
+segment (uint8[{}, height, width] image)
+    => (int64[height, width] mask, float[classes, rows, columns] scores) {{}}
 """
 _EXAMPLE = 230, 310  # no two sizes that may differ are the same
 
@@ -38,9 +38,10 @@ class Assembly:
 
     image = "image"
 
-    def __init__(self) -> None:
-        self._graph, self._numbers = parser.parse_graph(_SIGNATURE), count()
-        self._examples = {self.image: _Example((3, *_EXAMPLE), torch.uint8)}
+    def __init__(self, bands: int) -> None:
+        self._graph, self._numbers = parser.parse_graph(_SIGNATURE.format(bands)), count()
+        self._bands = bands
+        self._examples = {self.image: _Example((bands, *_EXAMPLE), torch.uint8)}
         self._weights: dict[object, str] = {}
 
     def seen(self, bounds: Preprocessing) -> str:
@@ -52,7 +53,7 @@ class Assembly:
         size = [float(bounds.side)] * 2 if bounds.side else op("Mul", self._whole(cells), multiple)
         floats = op("Div", op("Cast", self.image, to=TensorProto.FLOAT), np.float32(255))
         seen = self._resized(floats, size)
-        self._examples[seen] = _Example((3, *bounds.size(*_EXAMPLE)), torch.float32)
+        self._examples[seen] = _Example((self._bands, *bounds.size(*_EXAMPLE)), torch.float32)
         return seen
 
     def canvas(self, scale: float, example: Size) -> str:
@@ -64,7 +65,7 @@ class Assembly:
                 resized = self._resized(levels, self._whole(op("Mul", self._sides(), scales)))
                 levels = op("Floor", op("Add", resized, np.float32(0.5001)))
         canvas = op("Cast", levels, to=TensorProto.UINT8)
-        self._examples[canvas] = _Example((3, *example), torch.uint8)
+        self._examples[canvas] = _Example((self._bands, *example), torch.uint8)
         return canvas
 
     def call(self, function: Callable[..., Any], *inputs: str, **how: Any) -> list[str]:
@@ -163,7 +164,7 @@ class Assembly:
 
     def _resized(self, planes: str, size: object) -> str:
         op = self._op
-        shape = op("Concat", [1, 3], op("Cast", size, to=TensorProto.INT64), axis=0)
+        shape = op("Concat", [1, self._bands], op("Cast", size, to=TensorProto.INT64), axis=0)
         linear = {"mode": "linear", "antialias": 1, "exclude_outside": 1}
         resized = op("Resize", op("Unsqueeze", planes, [0]), "", "", shape, **linear)
         return op("Squeeze", resized, [0])

@@ -202,7 +202,7 @@ class _Images:
         )
         for raster, marks in self._pairs[len(self._encoded) :]:
             view = replace(self._recipe, preprocessing=small).view(
-                Raster(raster.at_most(small.size(*raster.size))[:3])
+                Raster(raster.at_most(small.size(*raster.size)))
             )
             numbers = torch.arange(math.prod(view.grid))
             cells = normalize(view.rows(numbers).float().cpu(), dim=1).unflatten(0, view.grid)

@@ -132,6 +132,7 @@ class Field:
 
 def trace_field(recipe: Recipe, tiling: Tiling, graph: Graph, canvas: str) -> str:
     """`Field.window` of a whole canvas. The encoder takes one tile at a time."""
+    bands = recipe.encoder_bands()
 
     def place(canvas: Tensor) -> list[Tensor]:
         return [part for side in canvas.shape[1:] for part in tiling.tiles(tiling.cells(side))]
@@ -147,7 +148,7 @@ def trace_field(recipe: Recipe, tiling: Tiling, graph: Graph, canvas: str) -> st
 
     def encode(tile: Tensor) -> Tensor:
         size = tile.shape[1] // tiling.stride, tile.shape[2] // tiling.stride
-        features = _fitted(recipe.encoder(tile[None].float() / 255), size)
+        features = _fitted(recipe.encoder(tile[None, :bands].float() / 255), size)
         return recipe.prepare(features[0].movedim(0, -1))
 
     def join(tiles: Tensor, canvas: Tensor, *placed: Tensor) -> Tensor:

@@ -117,7 +117,7 @@ class Pixels(Tiled):
             return score(torch.cat([cells, filters.float() * FILTER_UNIT], 1))
 
         def finish(lines: Tensor, canvas: Tensor) -> Tensor:
-            return stages(lines.movedim(-1, 0), {"picture": canvas.float() / 255})
+            return stages(lines.movedim(-1, 0), {"picture": canvas[:3].float() / 255})
 
         # The filters and the smoothing only pad and crop by constants. So their graphs take any
         # size as they are, and torch is spared minutes of algebra.

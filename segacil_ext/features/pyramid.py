@@ -25,7 +25,9 @@ class Pyramid:
 
     def __init__(self, recipe: Recipe, canvas: Raster, device: torch.device) -> None:
         def picture(size: Size, window: Window) -> Tensor:
-            values = moved(canvas.read_resized(size, window, bands=3), device)
+            values = moved(
+                canvas.read_resized(size, window, max(3, recipe.encoder_bands())), device
+            )
             return as_floats(values).float().contiguous()
 
         self._zooms, self.fields = recipe.zooms, []

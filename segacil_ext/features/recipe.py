@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from segacil_ext.encoders.base import Encoder
+from segacil_ext.encoders.own import first_bands
 from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.encoders.running import encode
 from segacil_ext.errors import about
@@ -24,7 +25,14 @@ T = TypeVar("T")
 
 _GROUP_PIXELS = 2**25  # that a GPU is given between two waits for it
 
-_trials: WeakKeyDictionary[nn.Module, tuple[int, int]] = WeakKeyDictionary()
+
+class _Trial(NamedTuple):
+    features: int
+    stride: int
+    bands: int
+
+
+_trials: WeakKeyDictionary[nn.Module, _Trial] = WeakKeyDictionary()
 
 
 class Calibration(NamedTuple):
@@ -131,23 +139,42 @@ class Recipe:
             self.row_size()
 
     def encoder_features(self) -> int:
-        return self.encoder.out_features if isinstance(self.encoder, Encoder) else self._tried()[0]
+        return (
+            self.encoder.out_features
+            if isinstance(self.encoder, Encoder)
+            else self._tried().features
+        )
 
     def stride(self) -> int:
         """The side of the encoder's cells, in pixels."""
-        return self.preprocessing.multiple if self.preprocessing.multiple > 1 else self._tried()[1]
+        return (
+            self.preprocessing.multiple if self.preprocessing.multiple > 1 else self._tried().stride
+        )
+
+    def encoder_bands(self) -> int:
+        """It sees that many of a raster's first bands."""
+        is_usual = isinstance(self.encoder, Encoder) or first_bands(self.encoder) == 3
+        return 3 if is_usual else self._tried().bands
 
     def encode(self, images: Sequence[Tensor]) -> list[Tensor]:
+        images = [image[: self.encoder_bands()] for image in images]
         return self.cache(images) if self.cache else encode(self.encoder, images)
 
     def prepare(self, cells: Tensor) -> Tensor:
         """A tile's (h, w, d) cells, before they are blended with the other tiles'."""
         return cells
 
-    def _tried(self) -> tuple[int, int]:
-        """The row size and stride of a module that does not say, from a black image."""
-        if self.encoder not in _trials:
+    def _tried(self) -> _Trial:
+        """Of a module that does not say, from a black image."""
+
+        def trial(bands: int) -> _Trial:
             side = self.preprocessing.side or 224
-            (features,) = encode(self.encoder, [torch.zeros(3, side, side, dtype=torch.uint8)])
-            _trials[self.encoder] = features.shape[1], max(1, round(side / features.shape[3]))
+            (features,) = encode(self.encoder, [torch.zeros(bands, side, side, dtype=torch.uint8)])
+            return _Trial(features.shape[1], max(1, round(side / features.shape[3])), bands)
+
+        if self.encoder not in _trials:
+            try:
+                _trials[self.encoder] = trial(3)
+            except RuntimeError:
+                _trials[self.encoder] = trial(first_bands(self.encoder))
         return _trials[self.encoder]

@@ -23,7 +23,7 @@ from segacil_ext.features.recipe import Graph, Recipe
 from segacil_ext.features.view import Block, CellBlock, Guides, Part, RowScorer, Stages, View
 from segacil_ext.labels.marks import Marks
 from segacil_ext.ops.blocks import spans
-from segacil_ext.ops.devices import moved
+from segacil_ext.ops.devices import moved, with_float64
 from segacil_ext.ops.pixels import Axis, cells_under
 from segacil_ext.progress import in_parts
 from segacil_ext.raster.raster import Raster
@@ -78,7 +78,7 @@ class TiledView(View):
         height, width = (-(-side // stride) for side in canvas.size)
         steps = [own / side / stride for own, side in zip(canvas.size, raster.size, strict=True)]
         super().__init__(raster, (height, width), steps, raster.size)
-        self.device = device_of(recipe.encoder, raster.device)
+        self.device = with_float64(device_of(recipe.encoder, raster.device))
         self._stride, self._row_size, self._dtype = stride, recipe.row_size(), dtype
         self.floats = partial(_floats, canvas, self.device)
         self.field = Pyramid(recipe, canvas, self.device)
@@ -145,7 +145,7 @@ class TiledCells(Tiled):
 
         def finish(lines: Tensor, canvas: Tensor, image: Tensor) -> Tensor:
             down, across = (lines.shape[n] * stride - canvas.shape[n + 1] for n in (0, 1))
-            picture = pad(canvas.float() / 255, (0, across, 0, down), "replicate")
+            picture = pad(canvas[:3].float() / 255, (0, across, 0, down), "replicate")
             scores = stages(lines.movedim(-1, 0), {"picture": picture})
             step = scores.shape[1] // lines.shape[0] / stride
             return self.onto_image(scores, canvas, image, step)

@@ -49,12 +49,12 @@ class WholeCells(Recipe):
         return _GROUP_IMAGES if on_gpu(self.encoder) else 1
 
     def trace(self, graph: Graph, head: RowScorer, stages: Stages) -> str:
-        score = head.traceable()
+        score, bands = head.traceable(), self.encoder_bands()
 
         def scores(seen: Tensor) -> Tensor:
-            cells = self.encoder(seen[None])[0].movedim(0, -1)
+            cells = self.encoder(seen[None, :bands])[0].movedim(0, -1)
             plain = score(cells.flatten(0, 1)).T.reshape(-1, *cells.shape[:2])
-            return stages(plain, {"picture": seen, "cells": cells})
+            return stages(plain, {"picture": seen[:3], "cells": cells})
 
         bounds = self.preprocessing
         seen = graph.seen(bounds)
@@ -95,7 +95,7 @@ class _WholeView(View):
         return rows if len(numbers) == len(rows) else rows[moved(numbers, rows.device)]
 
     def guides(self, area: Window) -> Guides:
-        return {"picture": self._seen, "cells": self._cells}
+        return {"picture": self._seen[:3], "cells": self._cells}
 
     def scores(self, part: Part, head: RowScorer) -> Tensor:
         return self._group.scores(head)[self._index].view(*self.grid, -1).movedim(-1, 0)

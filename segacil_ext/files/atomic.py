@@ -37,7 +37,7 @@ def write_file(path: StrPath, *pieces: bytes | memoryview, durable: bool = True)
             if durable:
                 os.fsync(file.fileno())
         temporary.replace(target)
-        if durable:
+        if durable and os.name == "posix":  # Windows opens no folder, and logs a rename itself
             _flush_folder(target.parent)
     except OSError as error:
         raise type(error)(f"cannot write {path}: {error.strerror or error}") from error
@@ -91,11 +91,9 @@ def _machine() -> str:
 
 
 def _is_running(process: int) -> bool:
-    try:
-        os.kill(process, 0)  # sends nothing
-    except (ProcessLookupError, OverflowError):
-        return False
-    return True
+    import psutil
+
+    return process < 2**31 and psutil.pid_exists(process)
 
 
 def _flush_folder(path: Path) -> None:

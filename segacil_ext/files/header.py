@@ -1,6 +1,8 @@
 """What a file says of itself before its tensors. This reads no more, and loads without torch."""
 
 import json
+import os
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -122,8 +124,9 @@ def open_header(path: StrPath, framework: str = "numpy") -> Iterator[Header]:
     with Path(path).open("rb") as file:  # a missing file or a folder gets the system's own message
         start = file.read(9)
         try:
-            # By its descriptor, since safetensors takes only names in UTF-8.
-            opened = safe_open(f"/dev/fd/{file.fileno()}", framework=framework)
+            # safetensors takes only names in UTF-8, and Linux has others.
+            name = f"/dev/fd/{file.fileno()}" if sys.platform == "linux" else os.fspath(path)
+            opened = safe_open(name, framework=framework)
         except SafetensorError as error:
             if len(start) < 9 or start.endswith(b"\0\0\0\0{"):  # a header's length, then its JSON
                 raise ValueError(f"{path} is truncated or damaged ({error})") from error

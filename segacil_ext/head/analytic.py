@@ -13,7 +13,7 @@ from segacil_ext import ops
 from segacil_ext.files.container import Contents, Format, Tensors
 from segacil_ext.fit import Method
 from segacil_ext.head import inputs, memory, presumed, projection, ridge, triangle
-from segacil_ext.head.base import Head
+from segacil_ext.head.base import Head, beside
 from segacil_ext.head.change import Change
 from segacil_ext.head.scoring import ScoringHead, balanced_staircase, ridge_scores, ridge_sharpness
 from segacil_ext.head.state import State
@@ -142,7 +142,7 @@ class AnalyticHead(Head):
         state = self._state
         rows = inputs.as_rows(self.checked(features))
         h = ops.expand(rows.to(self.device), state.projection).double().mul_(state.unit)
-        return h.to(features.device)
+        return beside(h, features)
 
     def forward(self, features: Tensor, *, balanced: bool = True) -> Tensor:
         """Float64 scores, (N, classes) or (B, classes, h, w), on the features' device."""

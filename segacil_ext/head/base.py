@@ -15,6 +15,7 @@ from segacil_ext.files.atomic import StrPath
 from segacil_ext.files.container import Contents, Format, Tensors
 from segacil_ext.fit import Batches, Learner, Method, StepReport, check_method
 from segacil_ext.head import inputs
+from segacil_ext.ops.devices import with_float64
 from segacil_ext.settings import HeadSettings, integer
 from segacil_ext.team import Team
 
@@ -268,9 +269,15 @@ def require_classes(counts: Tensor) -> None:
         raise ValueError("the head has learned nothing yet; call fit_step first")
 
 
+def beside(result: Tensor, features: Tensor) -> Tensor:
+    """On their device, and in float32 if that has no float64."""
+    device = features.device
+    return (result if with_float64(device) == device else result.float()).to(device)
+
+
 def shaped_scores(scores: Tensor, counts: Tensor, features: Tensor) -> Tensor:
     """The (rows, classes) scores in the features' layout and on their device. It writes to them."""
-    scores = scores.masked_fill_(counts == 0, NEVER).to(features.device)
+    scores = beside(scores.masked_fill_(counts == 0, NEVER), features)
     if features.ndim == 2:
         return scores
     batch, _, height, width = features.shape

@@ -84,6 +84,7 @@ def grid_labels(labels: object, features: Tensor, ignore_index: int | None) -> T
     """One checked label for each feature row: (N,), or (B, h, w) from masks of any size."""
     labels = _dense("labels", labels)
     maps = features.ndim == 4
+    labels = labels.squeeze(1) if maps and labels.ndim == 4 else labels
     if labels.ndim != features.ndim - 1 or len(labels) != len(features):
         wanted = f"({len(features)}, H, W)" if maps else f"({len(features)},)"
         raise ValueError(

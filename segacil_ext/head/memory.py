@@ -1,7 +1,5 @@
 """Refuses work that cannot fit, before the system kills the process for it."""
 
-import os
-import re
 from pathlib import Path
 
 import torch
@@ -16,9 +14,10 @@ def available(device: torch.device) -> int | None:
         return torch.cuda.mem_get_info(device)[0] + cached
     if device.type != "cpu":
         return None
-    bounds = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    if found := re.search(r"MemAvailable:\s*(\d+) kB", _read("/proc/meminfo")):
-        bounds.append(1024 * int(found[1]))
+    import psutil
+
+    memory = psutil.virtual_memory()  # the other systems make room by swapping, and kill nobody
+    bounds = [memory.available if psutil.LINUX else memory.total]
     bounds += [int(text) for text in map(_read, _CONTAINER_LIMITS) if text.isdecimal()]
     return min(bounds)
 

@@ -17,7 +17,8 @@ from segacil_ext.settings import real
 _SHARPNESS = 4
 
 _NO_SUMS = (
-    "this is a predict-only model, which has no sums; use the model that it was exported from"
+    "this is a predict-only model, which has no sums; use the model that it was exported from, "
+    "which `segacil set --self-contained` lets learn offline"
 )
 
 

@@ -133,7 +133,7 @@ def _blank(width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
 def _small_pages(width: int) -> mmap.mmap:
     """A huge page spans whole rows. With small ones, the upper triangle is never given memory."""
     try:
-        memory = mmap.mmap(-1, 8 * width**2, mmap.MAP_PRIVATE)
+        memory = mmap.mmap(-1, 8 * width**2, access=mmap.ACCESS_COPY)
     except OSError as error:
         raise MemoryError(f"there is no memory for sums of width {width}") from error
     with suppress(AttributeError, OSError):  # only Linux has the choice

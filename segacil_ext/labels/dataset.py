@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,6 +87,21 @@ class Sample:
             turned = own == size[::-1] and picture.turn > 4
             raise misfit(self.annotation, own, self.image, size, turned=turned)
         return picture, drawn._replace(classes=_voided(drawn.classes, valid)) if valid else drawn
+
+
+class Labelled(Protocol):
+    """A `Sample`, or an image and a mask that a caller has given."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def index(self) -> int | None: ...
+
+    def picture(self) -> object:
+        """Whatever `as_raster` takes."""
+
+    def opened(self) -> tuple[object, Drawn]: ...
 
 
 class DrawnOnce:

@@ -4,8 +4,10 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +19,7 @@ from segacil_ext.errors import warn
 from segacil_ext.fit import Batches
 from segacil_ext.head.inputs import IGNORED, check_labels
 from segacil_ext.labels.classes import VOID
-from segacil_ext.labels.dataset import Sample
+from segacil_ext.labels.dataset import Drawn, Sample
 from segacil_ext.labels.folder import Folder, own_part
 from segacil_ext.labels.marks import Marks
 from segacil_ext.learning.stacks import Stack
@@ -29,6 +31,8 @@ from segacil_ext.raster.picture import Picture
 from segacil_ext.raster.raster import Raster
 from segacil_ext.raster.windows import whole
 
+_GROUP = 16
+
 
 class Example(NamedTuple):
     raster: Raster
@@ -38,20 +42,51 @@ class Example(NamedTuple):
     stands_for_equals: bool = False  # since it has no file that would tell it from them
 
 
-def from_batches(
-    batches: Batches, ignore_index: int | None, named: int, intake: Intake, *, objects: bool
+@dataclass(frozen=True, eq=False)
+class Given:
+    """An example to be scored, as a `Labelled`."""
+
+    raster: Raster
+    marks: Marks
+    index = None
+
+    @property
+    def name(self) -> str:
+        return self.raster.name
+
+    def picture(self) -> Raster:
+        return copy(self.raster)
+
+    def opened(self) -> tuple[Raster, Drawn]:
+        return self.picture(), Drawn(
+            self.marks.ids.map(lambda ids: ids.astype(np.uint8))
+        )  # -1 is VOID
+
+
+def in_groups(examples: Iterator[Example]) -> Iterator[list[Given]]:
+    """So that a loader is never held whole."""
+    while group := [Given(one.raster, one.marks) for one in islice(examples, _GROUP) if one.marks]:
+        yield group
+
+
+def one_by_one(batches: Batches) -> Batches:
+    return (pair for batch in batches for pair in _pairs(*batch))
+
+
+def from_pairs(
+    pairs: Batches, ignore_index: int | None, named: int, intake: Intake, *, objects: bool
 ) -> Iterator[Example]:
-    pairs = (pair for batch in batches for pair in _pairs(*batch))
     for number, (image, mask) in enumerate(pairs):
         raster = as_raster(image, intake)
         if not isinstance(mask, Tensor):
             raise TypeError(f"a mask must be a tensor, not {type(mask).__name__}")
-        if tuple(mask.shape) != raster.size:
+        if tuple(mask.shape) not in (raster.size, (1, *raster.size)):
             raise ValueError(
                 f"an image of shape {raster.shape} needs a mask of shape {raster.size}, "
                 f"not {tuple(mask.shape)}"
             )
-        ids = check_labels(mask.as_subclass(Tensor), ignore_index).short().cpu().numpy()
+        mask = mask.as_subclass(Tensor).reshape(raster.size)
+        ids = check_labels(mask, ignore_index).short().cpu().numpy()
         marks = Marks(np.where(raster.valid.whole(), ids, IGNORED) if raster.valid else ids)
         if max(marks.held) >= named:
             raise ValueError(
@@ -64,10 +99,10 @@ def from_batches(
                 f"{VOID}; make its head with another ignore_index"
             )
         # A copy, since a loader may reuse its buffers while the image waits for its group.
-        yield Example(
-            Raster(raster.read(whole(raster.size)).clone(), f"image {number}"),
-            marks.with_objects() if objects else marks,
+        own = Raster(
+            raster.read(whole(raster.size)).clone(), f"image {number}", is_deep=raster.is_deep
         )
+        yield Example(own, marks.with_objects() if objects else marks)
 
 
 def from_folder(
@@ -175,7 +210,7 @@ def _stacks(files: Iterable[_File], intake: Intake, salt: str) -> dict[Path, Sta
 def _pairs(images: object, masks: object) -> Iterator[tuple[object, object]]:
     """A batch is two stacked tensors or, for images of different sizes, two lists."""
     if isinstance(images, Tensor) and images.ndim != 4:
-        raise ValueError(f"images must have shape (B, 3, H, W), not {tuple(images.shape)}")
+        raise ValueError(f"images must have shape (B, bands, H, W), not {tuple(images.shape)}")
     kinds = Tensor, list, tuple
     if not (isinstance(images, kinds) and isinstance(masks, kinds)):
         raise TypeError(

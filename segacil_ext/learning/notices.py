@@ -111,3 +111,9 @@ def quoted(names: Iterable[str]) -> str:
 def _some(names: Collection[str]) -> str:
     more = f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
     return ", ".join(list(names)[:_NAMED]) + more
+
+
+def of_scoring(history: History, digest: str) -> None:
+    unkept = (step for step in history.steps if not step.entries)
+    if any(step.notes.get("data_sha256") == digest for step in unkept):
+        warn("the model has learned this folder with no ledger, so the score is too high")

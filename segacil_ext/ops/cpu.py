@@ -14,7 +14,7 @@ from segacil_ext.ops.race import Race
 
 module = native.load("cpu")
 INSTRUCTION_SETS: tuple[str, ...] = tuple(module.instruction_sets())
-THREADED: bool = module.threaded
+OPENMP: bool = module.openmp
 
 # The plain kernel takes half a panel at a time, so that a tile's rows stay in L1. But up to this
 # width a panel is done in a few milliseconds, and more calls would cost more.

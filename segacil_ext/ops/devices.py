@@ -76,6 +76,11 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def with_float64(device: torch.device) -> torch.device:
+    """Where all but the encoder works. Apple's GPUs have no float64."""
+    return torch.device("cpu") if device.type == "mps" else device
+
+
 def moved(tensor: Tensor, device: torch.device) -> Tensor:
     """`tensor.to(device)`, but an upload does not wait for the GPU's queue.
 

@@ -5,18 +5,18 @@ many or large images it comes to more than half a gigabyte.
 """
 
 import ctypes
-import mmap
 import platform
 import threading
 import time
-from pathlib import Path
+
+import psutil
 
 _ROOMY = 1_400_000_000  # bytes
 _INTERVAL = 1  # seconds
 
 
 def resident() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    return psutil.Process().memory_info().rss
 
 
 def trim_above(limit: int) -> None:

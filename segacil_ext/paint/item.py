@@ -76,9 +76,10 @@ class Item:
         return self.brought.embedded() if self.brought and self.brought.embedded else None
 
     def _changed_at(self) -> int:
-        """Unlike a file's modification time, this moves whenever it is replaced."""
+        """It moves whenever the file is replaced. Windows has only the modification time."""
         holder = self.brought.annotation if self.brought and self.brought.embedded else None
-        return (holder or self.original).stat().st_ctime_ns
+        status = (holder or self.original).stat()
+        return status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
 
     def _date_copy(self, changed: int) -> None:
         """So that the two need not be compared again until the user's file changes."""

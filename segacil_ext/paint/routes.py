@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import mimetypes
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,8 @@ from segacil_ext.paint.workspace import BusyError, Workspace
 _PAGE = Path(__file__).with_name("page")
 _LONGEST_WAIT = 20  # seconds
 _COARSEST = 20  # level
+
+mimetypes.add_type("text/javascript", ".js")  # Windows may have another, which no browser would run
 
 
 def make_app(workspace: Workspace, token: str) -> Starlette:

@@ -1,8 +1,10 @@
 """From whatever a caller gives as an image to a `Raster`."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -10,16 +12,19 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
+from segacil_ext.ops.devices import with_float64
 from segacil_ext.raster.images import from_pillow, read_picture, with_alpha
-from segacil_ext.raster.intake import Intake
+from segacil_ext.raster.intake import Intake, Levels, measure
 from segacil_ext.raster.picture import Picture
 from segacil_ext.raster.raster import Raster
 
 AnyImage = Tensor | Image.Image | NDArray[Any] | str | os.PathLike[str]
 
+_DEEP = torch.uint16, torch.int16, torch.int32
+
 
 def as_picture(image: object, intake: Intake, name: str = "the image") -> Picture | Tensor:
-    """A tensor is taken as it is, and all else as a file would be read."""
+    """A tensor of bytes or floats is taken as it is, and all else as a file would be read."""
     if isinstance(image, str | os.PathLike):
         return read_picture(Path(image))
     if isinstance(image, Image.Image):
@@ -30,19 +35,54 @@ def as_picture(image: object, intake: Intake, name: str = "the image") -> Pictur
         raise TypeError(
             f"an image must be a tensor, array, PIL image or path, not {type(image).__name__}"
         )
-    return image
+    return _as_measured(image, name) if _is_measured(image, intake) else image
 
 
 def as_raster(given: object, intake: Intake, name: str = "the image") -> Raster:
+    if isinstance(given, Raster):
+        return given
     if isinstance(image := as_picture(given, intake, name), Picture):
         values, valid = intake.planes(image)
         return Raster(values, image.name, is_deep=image.is_deep, valid=valid)
     if image.dtype != torch.uint8 and not image.is_floating_point():
         raise TypeError(f"an image must be uint8 or floating point, not {image.dtype}")
-    bands = 3 + len(intake.extras)
-    if image.ndim != 3 or len(image) != bands or not image.numel():
+    wanted, bands = [*intake.channels, *intake.extras], intake.bands or 3
+    is_grey = bands == 3 and image.shape[:1] == (1,)
+    if image.ndim != 3 or not (is_grey or len(image) in (len(wanted), bands)) or not image.numel():
         raise ValueError(f"an image must have shape ({bands}, H, W), not {tuple(image.shape)}")
-    return Raster(image.detach().as_subclass(Tensor), name)
+    image = image.detach().as_subclass(Tensor).to(with_float64(image.device))
+    if len(image) != len(wanted):
+        image = image[[0, 0, 0] if is_grey else wanted]
+    return Raster(image, name)
+
+
+def is_unusual(image: object) -> bool:
+    """A tensor that a new model must suit itself to."""
+    return (
+        isinstance(image, Tensor) and image.ndim == 3 and (len(image) != 3 or image.dtype in _DEEP)
+    )
+
+
+def levels_of(images: Sequence[Tensor], *, takes_any_floats: bool) -> list[Levels]:
+    """Floats in [0, 1] need no range."""
+    floats = (own for own in images if own.is_floating_point() and not takes_any_floats)
+    is_wide = not all(-0.01 <= own.min() <= own.max() <= 1.01 for own in floats)
+    if is_wide or images[0].dtype in _DEEP:
+        return [measure(_as_measured(own, "an image")) for own in images]
+    bands = 3 if len(images[0]) == 1 else len(images[0])
+    return [Levels(bands, bands == 3, 1, [])]
+
+
+def _is_measured(image: Picture | Tensor, intake: Intake) -> TypeGuard[Tensor]:
+    if not isinstance(image, Tensor) or image.ndim != 3:
+        return False
+    return image.dtype in _DEEP or (intake.measures_floats and image.is_floating_point())
+
+
+def _as_measured(image: Tensor, name: str) -> Picture:
+    values = image.detach().cpu() if image.dtype in _DEEP else image.detach().cpu().float()
+    picture = with_alpha(values.movedim(0, -1).numpy().copy(), None, name)
+    return replace(picture, in_colour=len(image) == 3)
 
 
 def _from_array(array: NDArray[Any], intake: Intake, name: str) -> Picture | Tensor:

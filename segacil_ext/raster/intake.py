@@ -81,6 +81,7 @@ class Intake:
     # No data stays black, ImageJ's table of colours is applied, and deeper values are never
     # inverted or converted. A model that has learned files so must go on reading them so.
     as_stored: bool = False
+    measures_floats: bool = False  # a tensor's go through the ranges too, as its first ones did
 
     def __post_init__(self) -> None:
         ranges = tuple(map(tuple, self.ranges))  # JSON gives lists

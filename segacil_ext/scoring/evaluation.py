@@ -1,17 +1,18 @@
-"""Scores a model on a folder."""
+"""Scores a model on labelled images."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from segacil_ext.errors import warn
-from segacil_ext.labels.classes import BACKGROUND, VOID, check_limit
-from segacil_ext.labels.dataset import Drawn, Sample
+from segacil_ext.labels.classes import BACKGROUND, VOID
+from segacil_ext.labels.dataset import Drawn, Labelled
 from segacil_ext.labels.folder import Folder
 from segacil_ext.labels.marks import Marks
 from segacil_ext.labels.matching import Former, match_folder
@@ -20,6 +21,7 @@ from segacil_ext.objects.finding import Counting, find
 from segacil_ext.objects.matching import Matches
 from segacil_ext.objects.splitting import Objects
 from segacil_ext.objects.targets import shapes_of
+from segacil_ext.progress import Progress
 from segacil_ext.raster.given import as_raster
 from segacil_ext.raster.intake import Intake
 from segacil_ext.raster.packed import kept
@@ -38,50 +40,55 @@ class Round(NamedTuple):
     """Some of a folder's pixels, and who scores them."""
 
     scorer: Scorer
-    samples: Sequence[Sample]
-    within: Callable[[Sample], Plane] | None = None  # a sample's pixels that count
+    samples: Sequence[Labelled]
+    within: Callable[[Labelled], Plane] | None = None  # a sample's pixels that count
+
+
+class Paper(NamedTuple):
+    """How the masks are to be read."""
+
+    ids: Sequence[int]  # the model's, for their values
+    progress: Progress = Progress()
+    unknown: Sequence[str] = ()  # their classes that the model lacks
+    on_strokes: bool | None = None  # None until all have been seen
+    has_objects: bool = False
+
+    @classmethod
+    def of(cls, folder: Folder, classes: ClassTable, former: Former) -> Self:
+        """Classes are matched by name. What the folder does not list, it has called background."""
+        survey = folder.survey()
+        listed, match = survey.dataset.classes, match_folder(classes, former, survey)
+        ids = [label if label < len(classes) else VOID for label in match.ids]
+        for note in match.notes:
+            folder.progress.note(note)
+        unknown = [n for c, n in enumerate(listed.names) if ids[c] == VOID and survey.pixels(c)]
+        if set(ids) <= {BACKGROUND, VOID}:
+            raise ValueError(f"the model has none of the classes of {listed.source}")
+        if unknown:
+            quoted = ", ".join(map(repr, unknown))
+            warn(f"the model has not learned {quoted}, so those pixels are ignored")
+        on_strokes = 2 * survey.pixels(VOID) > sum(map(survey.pixels, range(VOID + 1)))
+        has_objects = folder.masks.objects or survey.has_objects
+        return cls(ids, folder.progress, unknown, on_strokes, has_objects)
 
 
 def evaluate(
-    rounds: Iterable[Round],
-    classes: ClassTable,
-    former: Former,
-    later: Collection[str],
-    folder: Folder,
+    rounds: Iterable[Round], names: Sequence[str], later: Collection[str], paper: Paper
 ) -> dict[str, Any]:
-    """Classes are matched by name. What the folder does not list, it has called background.
-
-    The `later` classes are those that came after the model's first step.
-    """
-    check_limit(classes)
-    survey = folder.survey()
-    dataset, names = survey.dataset, classes.names
-    match = match_folder(classes, former, survey)
-    ids = [label if label < len(names) else VOID for label in match.ids]
-    for note in match.notes:
-        folder.progress.note(note)
-    unknown = [
-        n for c, n in enumerate(dataset.classes.names) if ids[c] == VOID and survey.pixels(c)
-    ]
-    if set(ids) <= {BACKGROUND, VOID}:
-        raise ValueError(f"the model has none of the classes of {dataset.classes.source}")
-    if unknown:
-        listed = ", ".join(map(repr, unknown))
-        warn(f"the model has not learned {listed}, so those pixels are ignored")
-
+    """The `later` classes are those that came after the model's first step."""
+    ids, areas = paper.ids, {}
     truth = np.array([*ids, *[VOID] * (VOID + 1 - len(ids))], np.uint8)
     scored = sorted(set(ids) - {VOID})
     seen_as = torch.tensor([c if c in scored else BACKGROUND for c in range(VOID + 1)]).byte()
-    on_strokes = 2 * survey.pixels(VOID) > sum(map(survey.pixels, range(VOID + 1)))
     confusion = Confusion(len(names), VOID)
     each: dict[str, Tensor] = defaultdict(lambda: torch.zeros(2, len(scored), dtype=torch.float64))
     matches, has_objects = Matches(), False
     for scorer, samples, within in rounds:
-        may_count = not (within or on_strokes)
-        counts = may_count and bool(scorer.lore or folder.masks.objects or survey.has_objects)
+        may_count = not (within or paper.on_strokes)
+        counts = may_count and bool(scorer.lore or paper.has_objects)
         read = partial(_read, scorer.recipe.intake, within, counts)
         pairs, has_objects = (
-            folder.progress.read(read, samples, "Evaluating"),
+            paper.progress.read(read, samples, "Evaluating"),
             has_objects or counts,
         )
         decide = partial(_as_the_folder_sees_it, scorer, seen_as, counts)
@@ -96,7 +103,10 @@ def evaluate(
                 )
             deque(scored_windows, maxlen=0)
             confusion.matrix += own.matrix
+            areas[raster.name] = math.prod(raster.size)
             each[raster.name] += torch.stack(own.overlaps())[:, scored]
+    if not areas:
+        raise ValueError("there is no image to score")
     by_image = [
         (100 * float((hits / unions)[unions > 0].mean()), name)
         for name, (hits, unions) in each.items()
@@ -116,12 +126,14 @@ def evaluate(
         },
         "accuracy": confusion.accuracy(),
         "kappa": confusion.kappa(),
-        "on_strokes": on_strokes,
+        "on_strokes": 2 * int(confusion.matrix.sum()) < sum(areas.values())
+        if paper.on_strokes is None
+        else paper.on_strokes,
         "objects": matches.report(names) if has_objects else None,
         "confusion": {"classes": list(names), "pixels": confusion.matrix.tolist()},
         "worst_images": [{"image": path, "miou": miou} for miou, path in sorted(by_image)[:_WORST]],
-        "images": len(dataset.samples),
-        "ignored_classes": unknown,
+        "images": len(areas),
+        "ignored_classes": list(paper.unknown),
     }
 
 
@@ -141,7 +153,7 @@ def _add(
 
 
 def _read(
-    intake: Intake, within: Callable[[Sample], Plane] | None, counts: bool, sample: Sample
+    intake: Intake, within: Callable[[Labelled], Plane] | None, counts: bool, sample: Labelled
 ) -> tuple[Raster, Drawn]:
     """It has objects if it `counts` them."""
     picture, (mask, objects) = sample.opened()

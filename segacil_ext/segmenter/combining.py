@@ -134,7 +134,10 @@ def _identity(model: Segmenter) -> dict[str, Any]:
     """The encoder's precision is no part of it: the features are near enough to share a head."""
     head, encoder = exact(model.head), model.encoder
     model.checked_settings()
-    colours = (encoder.spec.mean, encoder.spec.std) if isinstance(encoder, Encoder) else None
+    colours = None
+    if isinstance(encoder, Encoder):
+        order = encoder.spec.architecture.get("order")
+        colours = (encoder.spec.mean, encoder.spec.std, *[order] * bool(order))
     return {
         "features": model.features,
         "encoder": model.checked_fingerprint(),

@@ -5,7 +5,7 @@ A fold's rows are taken out of a copy of the head, exactly, so no test folder is
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -21,8 +21,7 @@ from segacil_ext.files.container import raw_bytes
 from segacil_ext.head.analytic import exact
 from segacil_ext.head.base import Head
 from segacil_ext.head.inputs import IGNORED
-from segacil_ext.labels.dataset import Sample
-from segacil_ext.labels.folder import Folder
+from segacil_ext.labels.dataset import Labelled
 from segacil_ext.labels.marks import Marks
 from segacil_ext.learning.history import History
 from segacil_ext.learning.ledger import Claim, Ledger
@@ -30,6 +29,7 @@ from segacil_ext.learning.move import Move, move
 from segacil_ext.learning.object_sums import ObjectSums
 from segacil_ext.learning.soft_labels import SoftLabels
 from segacil_ext.learning.visits import Visit
+from segacil_ext.progress import Progress
 from segacil_ext.raster.given import as_raster
 from segacil_ext.raster.packed import kept
 from segacil_ext.raster.plane import Array, Plane
@@ -55,40 +55,36 @@ class HoldOut:
         names: Sequence[str],
         settings: ModelSettings,
         recipes: tuple[Recipe, Recipe],
-        folder: Folder,
+        progress: Progress,
         object_sums: ObjectSums | None,
     ) -> None:
-        self._object_sums = object_sums
+        self._object_sums, self._progress = object_sums, progress
         self._head, self._history, self._names, self._settings = head, history, names, settings
         self._learned_with, self._recipe = _remembering(*recipes)
-        self._folder, self._ledger = folder, Ledger(history, head, names, self._learned_with)
-        self._equals = self._known_images()
-        self._known = [sample for equals in self._equals for sample in equals]
-        self._within: dict[Sample, Plane] = {}  # each pixel's fold
-        self._by, self._count = (
-            "images",
-            min(
-                len(self._equals),
-                _FOLDS if head.tensors()["projection"].shape[1] <= _WIDE else _FOLDS_OF_A_WIDE_HEAD,
-            ),
-        )
-        if (
-            self._known
-            and len({entry.key for _, entry in history.counting()}) < folds.FEWEST_IMAGES
-        ):
-            self._cut_images()
+        self._ledger = Ledger(history, head, names, self._learned_with)
+        self._equals: list[
+            list[Labelled]
+        ] = []  # the known images, of which equal ones stay together
+        self._within: dict[Labelled, Plane] = {}  # each pixel's fold
+        self._by, self._count = "images", 0
 
     def summary(self) -> dict[str, Any] | None:
-        return (
-            {"images": len(self._known), "by": self._by, "folds": self._count}
-            if self._known
-            else None
-        )
+        """After its rounds."""
+        images = sum(map(len, self._equals))
+        return {"images": images, "by": self._by, "folds": self._count} if images else None
 
-    def rounds(self, scorer: Scorer) -> Iterator[Round]:
-        """`scorer` takes the images that the model has not learned."""
-        known = set(self._known)
-        yield Round(scorer, [s for s in self._folder.survey().dataset.samples if s not in known])
+    def rounds(
+        self, scorer: Scorer, groups: Iterable[Sequence[Labelled]], listed: Sequence[str]
+    ) -> Iterator[Round]:
+        """`scorer` takes the images that the model has not learned. `listed` are the masks'
+        classes."""
+        found = defaultdict[bytes | None, list[Labelled]](list)
+        for group in groups:
+            ids = self._progress.read(self._id_if_known, group, "Looking for known images")
+            for sample, image_id in zip(group, ids, strict=True):
+                found[image_id].append(sample)
+            yield Round(scorer, found.pop(None, []))
+        self._plan(list(found.values()), listed)
         for fold in range(self._count):
             held = self._equals if self._within else self._dealt()[fold]
             within = partial(self._pixels_of, fold) if self._within else None
@@ -99,26 +95,28 @@ class HoldOut:
                 raise about(ValueError(message), "hold_out") from error
             yield Round(scorer, [sample for equals in held for sample in equals], within)
 
-    def _known_images(self) -> list[list[Sample]]:
-        """Equal ones stay together."""
+    def _id_if_known(self, sample: Labelled) -> bytes | None:
+        if not any(self._history.counting()):
+            return None
+        raster = as_raster(sample.picture(), self._learned_with.intake)
+        return raster.id if self._ledger.counting(self._ledger.places(raster)) else None
 
-        def id_if_known(sample: Sample) -> bytes | None:
-            raster = as_raster(sample.picture(), self._learned_with.intake)
-            return raster.id if self._ledger.counting(self._ledger.places(raster)) else None
+    def _plan(self, known: list[list[Labelled]], listed: Sequence[str]) -> None:
+        is_wide = self._head.outline()["projection"].shape[1] > _WIDE
+        self._equals = known
+        self._count = min(len(known), _FOLDS_OF_A_WIDE_HEAD if is_wide else _FOLDS)
+        if not known or len({e.key for _, e in self._history.counting()}) >= folds.FEWEST_IMAGES:
+            return
+        cuts = folds.cut([equals[0].opened()[1].classes for equals in known])
+        self._by, self._count = cuts.by, folds.WITHIN
+        for equals, own in zip(known, cuts.planes, strict=True):
+            self._within |= dict.fromkeys(equals, own)
+        if single := [repr(listed[label]) for label, n in cuts.regions.items() if n == 1]:
+            warn(f"the only region of {', '.join(single)} cannot be found once it is held out")
 
-        survey, found = self._folder.survey(), defaultdict(list)
-        samples = survey.dataset.samples if any(self._history.counting()) else []
-        ids = self._folder.progress.read(id_if_known, samples, "Looking for known images")
-        for sample, image_id in zip(samples, ids, strict=True):
-            found[image_id].append(sample)
-        unkept = (step for step in self._history.steps if not step.entries)
-        if any(step.notes.get("data_sha256") == survey.digest for step in unkept):
-            warn("the model has learned this folder with no ledger, so the score is too high")
-        return [equals for image_id, equals in found.items() if image_id]
-
-    def _dealt(self) -> list[list[list[Sample]]]:
+    def _dealt(self) -> list[list[list[Labelled]]]:
         """Files go to the folds in turn. Slices go in runs, as neighbours are nearly the same."""
-        dealt: list[list[list[Sample]]] = [[] for _ in range(self._count)]
+        dealt: list[list[list[Labelled]]] = [[] for _ in range(self._count)]
         files = [equals for equals in self._equals if equals[0].index is None]
         slices = [equals for equals in self._equals if equals[0].index is not None]
         for number, equals in enumerate(files):
@@ -127,19 +125,10 @@ class HoldOut:
             dealt[-1 - number * self._count // len(slices)].append(equals)
         return dealt
 
-    def _cut_images(self) -> None:
-        cuts = folds.cut([equals[0].opened()[1].classes for equals in self._equals])
-        self._by, self._count = cuts.by, folds.WITHIN
-        for equals, own in zip(self._equals, cuts.planes, strict=True):
-            self._within |= dict.fromkeys(equals, own)
-        names = self._folder.survey().dataset.classes.names
-        if single := [repr(names[label]) for label, n in cuts.regions.items() if n == 1]:
-            warn(f"the only region of {', '.join(single)} cannot be found once it is held out")
-
-    def _pixels_of(self, fold: int, sample: Sample) -> Plane:
+    def _pixels_of(self, fold: int, sample: Labelled) -> Plane:
         return self._within[sample].map(lambda own: own == fold)
 
-    def _without(self, samples: Sequence[Sample], fold: int) -> Scorer:
+    def _without(self, samples: Sequence[Labelled], fold: int) -> Scorer:
         head, ledger = copy(exact(self._head)), self._ledger
         soft, images = (
             SoftLabels(head, self._history, self._names),
@@ -147,7 +136,7 @@ class HoldOut:
         )
         objects = None if self._within else self._object_sums
         with head.step("gram") as step:
-            for sample in self._folder.progress.track(samples, "Holding out", len(samples)):
+            for sample in self._progress.track(samples, "Holding out", len(samples)):
                 raster = as_raster(sample.picture(), self._learned_with.intake)
                 view = self._learned_with.view(raster)
                 for place in ledger.counting(ledger.places(raster)):

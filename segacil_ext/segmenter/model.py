@@ -1,11 +1,13 @@
 """`Segmenter`: a frozen encoder in front of a head, and all that a caller does with the two."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cache
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -17,9 +19,10 @@ from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.errors import about
 from segacil_ext.features import Recipe, choosing
 from segacil_ext.files.atomic import StrPath
-from segacil_ext.fit import Batches, FolderReport, Method, StepReport
+from segacil_ext.fit import Batches, FolderReport, Method, StepReport, as_batches
 from segacil_ext.head.analytic import exact
-from segacil_ext.labels.classes import BACKGROUND
+from segacil_ext.labels.classes import BACKGROUND, check_limit
+from segacil_ext.labels.dataset import Labelled
 from segacil_ext.labels.folder import Folder, as_folder
 from segacil_ext.labels.habits import Habit
 from segacil_ext.labels.table import ClassTable
@@ -27,9 +30,11 @@ from segacil_ext.learning import notices
 from segacil_ext.learning.examples import (
     Example,
     folders_among,
-    from_batches,
     from_folder,
+    from_pairs,
     image_ids,
+    in_groups,
+    one_by_one,
     sources,
     unmarked,
 )
@@ -43,10 +48,10 @@ from segacil_ext.learning.tally import Tally
 from segacil_ext.raster.given import AnyImage, as_raster
 from segacil_ext.raster.intake import Intake
 from segacil_ext.scoring.calibration import Evidence
-from segacil_ext.scoring.evaluation import Round, evaluate
+from segacil_ext.scoring.evaluation import Paper, Round, evaluate
 from segacil_ext.scoring.scorer import Scorer
 from segacil_ext.scoring.upsampling import Piece
-from segacil_ext.segmenter import record
+from segacil_ext.segmenter import exporting, record
 from segacil_ext.segmenter.counting import FoundObjects, found_objects
 from segacil_ext.segmenter.holding_out import HoldOut
 from segacil_ext.segmenter.parts import Parts
@@ -59,13 +64,13 @@ from segacil_ext.team import Team
 class Segmenter(Parts):
     """Teach it with `learn(folder)`, or with `fit_step(model, batches)` of (images, masks).
 
-    Images are uint8 or float RGB, (B, 3, H, W), and masks are class ids, (B, H, W); lists of
-    single ones serve for mixed sizes. The encoder sees uint8 as floats in [0, 1]. Only the members
-    that docs/python.md lists are public.
+    Images are (B, bands, H, W), and masks are class ids, (B, H, W); lists of single ones serve
+    for mixed sizes. The encoder sees uint8 as floats in [0, 1]. Only the members that
+    docs/python.md lists are public.
 
     Args:
-        encoder: a module from (B, 3, H, W) to (B, d, h, w), which is never trained. With pixel
-            features, None leaves the filters alone.
+        encoder: a module from (B, bands, H, W) to (B, d, h, w), or torchvision's DeepLabv3 or FCN.
+            It is never trained. With pixel features, None leaves the filters alone.
         head: an `AnalyticHead` or a `DysonHead`. With None, the first step chooses one, and those
             of `features`, `scale`, `min_pixels`, `propagate` and `emphasis` that are None.
         class_names: name n is class id n, and 0 is background. `learn` adds a folder's classes;
@@ -136,26 +141,40 @@ class Segmenter(Parts):
         return found_objects(self.scorer(objects=True), self.class_names, image, min_area)
 
     def evaluate(
-        self, folder: Folder | StrPath, *, hold_out: bool = True, learned_with: Recipe | None = None
+        self,
+        folder: Folder | StrPath | Iterable[Any],
+        *,
+        hold_out: bool = True,
+        learned_with: Recipe | None = None,
     ) -> dict[str, Any]:
-        """What `segacil evaluate` prints as JSON. A folder's default split is `val`.
+        """What `segacil evaluate` prints as JSON.
 
         Args:
+            folder: whose default split is `val`; or batches, as `fit_step` takes them.
             hold_out: an image that the model has learned is scored by a head that has not.
             learned_with: the model's recipe, if its scale or range has been changed since.
         """
         settings, scorer = self.checked_settings(), self.scorer(objects=True)
-        folder = as_folder(folder, "val").for_a_model(self.habits, objects=self.objects)
-        classes, history, held_out = self.checked_classes(), self.history, None
+        classes, history = self.checked_classes(), self.history
+        check_limit(classes)
+        groups: Iterable[Sequence[Labelled]]
+        if isinstance(folder, Folder | str | os.PathLike):
+            folder = as_folder(folder, "val").for_a_model(self.habits, objects=self.objects)
+            survey, paper = folder.survey(), Paper.of(folder, classes, history.former)
+            groups, listed = [survey.dataset.samples], survey.dataset.classes.names
+            if hold_out:
+                notices.of_scoring(history, survey.digest)
+        else:
+            groups = in_groups(self._examples(one_by_one(as_batches(folder))))
+            paper, listed = Paper(range(len(classes))), classes.names
+        recipes = learned_with or self.recipe, self.recipe
+        holding = HoldOut(
+            self.head, history, classes.names, settings, recipes, paper.progress, self.object_sums
+        )
+        plain = (Round(scorer, group) for group in groups)
+        rounds = holding.rounds(scorer, groups, listed) if hold_out else plain
         later = {name for step in history.steps[1:] for name in step.added}
-        rounds: Iterable[Round] = [Round(scorer, folder.survey().dataset.samples)]
-        if hold_out:
-            recipes = learned_with or self.recipe, self.recipe
-            holding = HoldOut(
-                self.head, history, classes.names, settings, recipes, folder, self.object_sums
-            )
-            rounds, held_out = holding.rounds(scorer), holding.summary()
-        return evaluate(rounds, classes, history.former, later, folder) | {"held_out": held_out}
+        return evaluate(rounds, classes.names, later, paper) | {"held_out": holding.summary()}
 
     def learn(
         self,
@@ -213,16 +232,12 @@ class Segmenter(Parts):
         )
 
     def teach(self, batches: Batches, method: Method, team: Team) -> StepReport:
-        examples = from_batches(
-            batches,
-            self.head.ignore_index,
-            len(self.class_names),
-            self.intake,
-            objects=self.objects,
-        )
-        is_new = not len(self.head.counts)
+        pairs, is_new = one_by_one(batches), not len(self.head.counts)
         settings = self.checked_settings()
         with self.changing():
+            if is_new and not self.intake.bands:
+                pairs = self.suit_tensors(pairs, team)
+            examples = self._examples(pairs)
             if self._unset():
                 with team.together():
                     first = list(islice(examples, choosing.IMAGES))
@@ -279,8 +294,27 @@ class Segmenter(Parts):
         self.history.seal(self.head)
         self.set_classes(classes.without(label))
 
-    def save(self, path: StrPath) -> None:
-        """Writes a safetensors file, encoder included. `path` is replaced whole or not at all."""
+    def export(
+        self,
+        path: StrPath,
+        *,
+        self_contained: bool = False,
+        images: AnyImage | Iterable[AnyImage] | None = None,
+    ) -> str:
+        """Writes FILE.onnx, or a FILE.safetensors that only predicts and tells of no image.
+
+        Returns, for ONNX, how far its masks agree with `predict`: on `images`, or on a few samples.
+        """
+        return exporting.export(self, Path(path), self_contained, images)
+
+    def save(self, path: StrPath, *, self_contained: bool = False) -> None:
+        """Writes a safetensors file. `path` is replaced whole or not at all.
+
+        Args:
+            self_contained: from now on its files hold even a published encoder's weights.
+        """
+        if self_contained and isinstance(self.encoder, Encoder):
+            self.encoder.self_contained = True
         settings = {
             "settings": asdict(self.checked_settings()),
             "class_names": self.class_names,
@@ -338,6 +372,10 @@ class Segmenter(Parts):
             raise
         if before.frees_range(self.history):
             self.intake = replace(self.intake, ranges=(), clips=False)
+
+    def _examples(self, pairs: Batches) -> Iterator[Example]:
+        own = self.head.ignore_index, len(self.class_names), self.intake
+        return from_pairs(pairs, *own, objects=self.objects)
 
     def _step(
         self,

@@ -1,20 +1,24 @@
 """`Parts`: a model's encoder, head, classes and settings, and how its first step settles them."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence, Set
+from copy import deepcopy
 from dataclasses import asdict, fields, replace
-from typing import Any
+from itertools import chain, islice
+from typing import Any, Self
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.cache import FeatureCache
 from segacil_ext.encoders.identity import fingerprint
+from segacil_ext.encoders.own import as_encoder
 from segacil_ext.encoders.preprocessing import Preprocessing
 from segacil_ext.encoders.sources import from_name
 from segacil_ext.errors import about
 from segacil_ext.features import Recipe, choosing, recipe_type, zooms_for
 from segacil_ext.features.emphasis import emphasis_for
-from segacil_ext.fit import Learner
+from segacil_ext.fit import Batches, Learner
 from segacil_ext.head.analytic import AnalyticHead
 from segacil_ext.head.base import Head
 from segacil_ext.labels.classes import Colour
@@ -23,6 +27,7 @@ from segacil_ext.labels.habits import Habit
 from segacil_ext.labels.table import ClassTable
 from segacil_ext.learning.history import History
 from segacil_ext.learning.object_sums import ObjectSums
+from segacil_ext.raster.given import is_unusual, levels_of
 from segacil_ext.raster.intake import Intake
 from segacil_ext.scoring.relief import Lore
 from segacil_ext.settings import (
@@ -89,7 +94,7 @@ class Parts(Learner):
             raise TypeError(f"the encoder must be an nn.Module, not {type(encoder).__name__}")
         if not isinstance(head, Head | None):
             raise TypeError(f"the head must be an AnalyticHead, not {type(head).__name__}")
-        self.encoder = encoder
+        self.encoder = encoder = as_encoder(encoder)
         given: dict[str, Any] = {
             "features": features,
             "scale": scale,
@@ -160,15 +165,33 @@ class Parts(Learner):
             ):
                 folder.progress.note(reason)
         if is_new or intake.bands:
-            intake = intake.extended(survey.levels(), asked, all_bands=self.recipe.reads_all_bands)
+            intake = intake.extended(survey.levels(), asked, all_bands=self._needs_all_bands())
             intake.require_room(survey.levels())
         intake.refuse_other(asked)
         if intake.ranges != self.intake.ranges:
             folder.progress.note(intake.describe())
         self.adopt(intake)
 
+    def suit_tensors(self, pairs: Batches, team: Team) -> Batches:
+        """As `suit`, for the bands and the range of the first images. Returns all the pairs."""
+        with team.together():
+            first, seen = list(islice(pairs, 1)), []
+            if first and is_unusual(first[0][0]):  # a loader may reuse its buffers
+                first = deepcopy(first) + [
+                    deepcopy(one) for one in islice(pairs, choosing.IMAGES - 1)
+                ]
+                is_own = not (isinstance(self.encoder, Encoder) or self.recipe.reads_all_bands)
+                seen = levels_of([image for image, _ in first], takes_any_floats=is_own)
+        if seen := list(chain(*team.share(seen))):
+            all_bands = self._needs_all_bands() or "features" in self._unset()
+            intake = self.intake.extended(seen, ImageSettings(), all_bands=all_bands)
+            self.adopt(replace(intake, measures_floats=bool(intake.ranges)))
+        self._require_bands(self.intake)
+        return chain(first, pairs)
+
     def adopt(self, intake: Intake) -> None:
         """A head that has yet to learn is made again, if extra bands lengthen the rows."""
+        self._require_bands(intake)
         is_longer, self.intake = intake.extras != self.intake.extras, intake
         if "emphasis" in (unset := self._unset()) and self.recipe.reads_all_bands:
             self.emphasis = emphasis_for(intake, self.emphasis)
@@ -211,6 +234,14 @@ class Parts(Learner):
                 "no longer fits the features; restore the encoder, or start a new model"
             )
         return found
+
+    def _require_bands(self, intake: Intake) -> None:
+        if (own := self.recipe.encoder_bands()) not in (1, 3, intake.bands):
+            bands = intake.bands or 3
+            raise ValueError(f"the encoder takes {own} bands, and the images have {bands}")
+
+    def _needs_all_bands(self) -> bool:
+        return self.recipe.reads_all_bands or self.recipe.encoder_bands() > 3
 
     def _choosable(self) -> dict[str, Any]:
         every = {**asdict(self._settings()), **asdict(self.preprocessing), **self.head.arguments()}
@@ -260,6 +291,14 @@ class Parts(Learner):
 
     def _settings(self) -> ModelSettings:
         return ModelSettings(**{own.name: getattr(self, own.name) for own in fields(ModelSettings)})
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """On Apple's GPU only the encoder can run, and in int8 it needs the CPU's kernels."""
+        if fn(torch.empty(0, dtype=torch.int8)).device.type != "mps":
+            return super()._apply(fn, recurse)  # type: ignore[no-any-return]
+        if not (isinstance(self.encoder, Encoder) and self.encoder.precision == "int8"):
+            self.encoder._apply(fn)
+        return self
 
     def _load_from_state_dict(self, *arguments: Any, **keywords: Any) -> None:
         self._learned_with = None  # the encoder and the head are replaced together

@@ -20,8 +20,16 @@ def choose_device(name: str | None) -> torch.device:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
     except RuntimeError:
         device = None
-    if device is None or device.type not in ("cpu", "cuda") or name not in (None, "", str(device)):
-        raise about(ValueError(f"the device must be cpu, cuda or cuda:N, not {name!r}"), "device")
+    if (
+        device is None
+        or device.type not in ("cpu", "cuda", "mps")
+        or name not in (None, "", str(device))
+    ):
+        raise about(
+            ValueError(f"the device must be cpu, cuda, cuda:N or mps, not {name!r}"), "device"
+        )
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise ValueError("there is no device mps: torch finds no GPU of Apple's")
     if device.type == "cuda":
         if device.index is None:
             device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))

@@ -5,15 +5,12 @@ from pathlib import Path
 
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.errors import about
-from segacil_ext.extras import require
 from segacil_ext.files.atomic import real_path
-from segacil_ext.head.analytic import without_sums
 from segacil_ext.labels.classes import check_limit
 from segacil_ext.learning.history import StepRecord
-from segacil_ext.outputs.folder import output_file
 from segacil_ext.progress import Progress
 from segacil_ext.scoring.stages import require_propagation
-from segacil_ext.segmenter import Segmenter, combining
+from segacil_ext.segmenter import Segmenter, combining, exporting
 from segacil_ext.workflows import model_file
 
 
@@ -23,8 +20,12 @@ def adjust(
     gamma: float | None,
     propagate: bool | None,
     progress: Progress,
+    *,
+    self_contained: bool | None = None,
 ) -> None:
     with model_file.editing(path, progress) as model:
+        if self_contained is not None and isinstance(model.encoder, Encoder):
+            model.encoder.self_contained = self_contained
         if propagate is not None:
             model.propagate = propagate
             require_propagation(model.encoder, model.checked_settings())
@@ -55,31 +56,23 @@ def subtract(path: Path, step: Path, out: Path, progress: Progress) -> StepRecor
 
 
 def export(
-    path: Path, out: Path, balance: float | None, progress: Progress, *, self_contained: bool
+    path: Path,
+    out: Path,
+    balance: float | None,
+    images: Sequence[Path],
+    progress: Progress,
+    *,
+    self_contained: bool,
 ) -> None:
     """An ONNX graph always holds the encoder's weights."""
-    suffix = out.suffix.lower()
-    if suffix not in (".onnx", ".safetensors"):
-        raise about(ValueError(f"{out.name!r} must end in .onnx or .safetensors"), "out")
-    if suffix == ".onnx":
-        for package in ("onnx", "onnxruntime", "onnxscript"):
-            require(package, "onnx", "exporting to ONNX")
+    exporting.check_name(out)
     model = model_file.open_to_predict(path, "cpu", balance)
-    model.head = without_sums(model.head)
     if real_path(out) == real_path(path):
         raise about(FileExistsError(f"{out} is the model itself, and would be lost"), "out")
-    with model_file.holding(out, progress), output_file(out, "out") as staged:
-        if suffix == ".onnx":
-            from segacil_ext.export import export_onnx
-
-            with progress.busy("Exporting"):
-                report = export_onnx(model, staged)
-            progress.note(report)
-            return
-        model.history.anonymise()
-        assert isinstance(model.encoder, Encoder)  # a command can load no other
-        model.encoder.self_contained |= self_contained
-        model.save(staged)
+    with model_file.holding(out, progress), progress.busy("Exporting"):
+        report = model.export(out, self_contained=self_contained, images=images or None)
+    if report:
+        progress.note(report)
 
 
 def _protect(out: Path, inputs: Sequence[Path]) -> None:

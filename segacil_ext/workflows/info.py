@@ -56,8 +56,8 @@ def describe(path: Path) -> dict[str, Any]:
 def machine() -> dict[str, Any]:
     import torch
 
-    from segacil_ext.ops.cpu import THREADED
+    from segacil_ext.ops.cpu import OPENMP
     from segacil_ext.ops.devices import build_info, describe_devices
 
     build = {"torch": str(torch.__version__), "threads": torch.get_num_threads()}
-    return {**build, "openmp": THREADED, "cuda_build": build_info()["cuda"], **describe_devices()}
+    return {**build, "openmp": OPENMP, "cuda_build": build_info()["cuda"], **describe_devices()}

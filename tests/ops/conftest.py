@@ -7,6 +7,7 @@ from tests.ops.emulation.module import Emulated
 
 # The portable kernels are run on Arm as well, where `char` is unsigned and the vectors are NEON's.
 KERNELS = [*FLAGS["x86_64"], *FLAGS["aarch64"], "portable", "portable on Arm"]
+KERNELS += ["avx512vnni on Windows", "avx2 on Windows"]
 
 
 @pytest.fixture(scope="module", params=KERNELS)
@@ -16,7 +17,12 @@ def runner(request):
     if request.param in cpu.INSTRUCTION_SETS:
         yield name, None
         return
-    command = builds.through_simde(name) if name in FLAGS["x86_64"] else builds.on_arm("max")
+    if request.param.endswith("Windows"):
+        if name not in cpu.INSTRUCTION_SETS:
+            pytest.skip(f"Wine runs only this processor's instructions, which lack {name}")
+        command = builds.on_windows()
+    else:
+        command = builds.through_simde(name) if name in FLAGS["x86_64"] else builds.on_arm("max")
     emulated = Emulated(command, name)
     yield name, emulated
     emulated.close()

@@ -2,6 +2,7 @@
 
 import platform
 import re
+import struct
 import sys
 import threading
 from pathlib import Path
@@ -15,7 +16,7 @@ from segacil_ext.head.projection import sum_dtype
 from segacil_ext.ops import cpu
 from segacil_ext.ops.instruction_sets import FLAGS
 from tests.built import output
-from tests.ops.emulation.builds import SOURCES, on_arm, qemu
+from tests.ops.emulation.builds import SOURCES, for_macos, on_arm, on_windows, qemu
 from tests.support import fitted, rows, threads
 
 on_x86_linux = pytest.mark.skipif(
@@ -124,3 +125,12 @@ def test_other_python_threads_run_during_a_kernel():
     done.set()
     watcher.join()
     assert seen.is_set()
+
+
+def test_windows_finds_the_same_instruction_sets():
+    assert tuple(output(*on_windows()).split()) == cpu.INSTRUCTION_SETS
+
+
+def test_the_kernels_compile_and_link_for_macos_on_arm():
+    magic, processor = struct.unpack_from("<II", for_macos().read_bytes())
+    assert (magic, processor) == (0xFEEDFACF, 0x0100000C)

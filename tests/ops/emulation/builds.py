@@ -1,24 +1,28 @@
-"""Builds driver.cpp with the shipped kernels: for Arm under qemu, or for x86 through SIMDe."""
+"""Builds driver.cpp with the shipped kernels: for Arm, for x86 through SIMDe, for Windows and for
+macOS. None has OpenMP, so all have the threads of crew.h."""
 
 import os
+import platform
 import shlex
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from segacil_ext.ops.instruction_sets import FLAGS
-from tests.built import built
+from tests.built import FOLDER, built
 from tests.support import ROOT
 
 HERE = Path(__file__).parent
 SOURCES = ROOT / "csrc/cpu"
 PARTS = "buffer", "operands", "floats", "operators", "pixels", "transformer"
 COMMON = [HERE / "driver.cpp", *(SOURCES / f"{name}.cpp" for name in PARTS)]
-OPTIONS = ["-std=c++17", "-ffp-contract=off", "-fno-math-errno", f"-I{SOURCES}"]
+OPTIONS = ["-std=c++17", "-ffp-contract=off", "-fno-math-errno", "-pthread", f"-I{SOURCES}"]
 HOST = shlex.split(os.environ.get("CXX", "c++"))
 ARM = "aarch64-linux-gnu-g++"
 TABLES = {"avx512vnni": "kAvx512Vnni", "avxvnni": "kAvxVnni", "avx512": "kAvx512", "avx2": "kAvx2"}
@@ -51,17 +55,43 @@ def through_simde(name):
     sources = SOURCES / f"isa_{name}.cpp", HERE / "simde/only.cpp"
     objects = _compile("host", HOST, {source: ["-O1"] for source in COMMON})
     objects += _compile(name, HOST, dict.fromkeys(sources, flags))
-    return [built(f"{name}/driver", *HOST, *objects)]
+    return [built(f"{name}/driver", *HOST, "-pthread", *objects)]
 
 
 @cache
 def _arm():
     require(shutil.which(ARM), "g++-aarch64-linux-gnu")
-    sets = {**FLAGS["aarch64"], "portable": []}
-    sources = {SOURCES / f"isa_{name}.cpp": ["-O3", *own] for name, own in sets.items()}
-    sources[SOURCES / "dispatch.cpp"] = [f"-DSEGACIL_HAS_{name.upper()}" for name in sets]
-    objects = _compile("arm", [ARM], sources | {source: ["-O2"] for source in COMMON})
-    return built("arm/driver", ARM, "-static", *objects)
+    return _driver("arm", [ARM, "-static"], FLAGS["aarch64"])
+
+
+@cache
+def on_windows():
+    """The command that runs the Windows build under Wine."""
+    require(shutil.which("wine") and platform.machine() == "x86_64", "wine, on x86")
+    program = _driver("windows", _zig("x86_64-windows-gnu"), FLAGS["x86_64"], "driver.exe")
+    quiet = "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml=", f"WINEPREFIX={FOLDER / 'wine'}"
+    with FileLock(FOLDER / "wine.lock"):  # the first start makes that folder
+        subprocess.run(
+            command := ["env", *quiet, "wine", program], stdout=subprocess.DEVNULL, check=True
+        )
+    return command
+
+
+def for_macos():
+    """Every processor of Apple's has the dot product."""
+    return _driver("macos", _zig("aarch64-macos"), {"dotprod": []})
+
+
+def _zig(target):
+    return [files("ziglang") / "zig", "c++", "-target", target, "-g0"]
+
+
+def _driver(folder, compiler, sets, name="driver"):
+    sets = {**sets, "portable": []}
+    sources = {SOURCES / f"isa_{own}.cpp": ["-O3", *flags] for own, flags in sets.items()}
+    sources[SOURCES / "dispatch.cpp"] = ["-O2", *(f"-DSEGACIL_HAS_{own.upper()}" for own in sets)]
+    objects = _compile(folder, compiler, sources | {source: ["-O2"] for source in COMMON})
+    return built(f"{folder}/{name}", *compiler, "-O2", "-pthread", *objects)
 
 
 def _compile(folder, compiler, sources):

@@ -2,8 +2,14 @@
 //
 // With no argument it prints the instruction sets. With one, it serves calls on those kernels:
 // a Call, then the arrays, each after its size. It answers with the arrays that it wrote.
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#include <windows.h>
+#else
 #include <sys/mman.h>
 #include <unistd.h>
+#endif
 
 #include <cstdio>
 #include <cstdlib>
@@ -20,21 +26,37 @@ namespace {
 
 bool receive(void* to, Index bytes) { return Index(std::fread(to, 1, bytes, stdin)) == bytes; }
 
+constexpr Index kGuard = 64 << 10;  // whole pages, on any system
+
+// The `usable` bytes are followed by a guard.
+#ifdef _WIN32
+char* map(Index usable) {
+  void* all = VirtualAlloc(nullptr, usable + kGuard, MEM_RESERVE, PAGE_NOACCESS);
+  if (!all || (usable && !VirtualAlloc(all, usable, MEM_COMMIT, PAGE_READWRITE))) std::abort();
+  return static_cast<char*>(all);
+}
+void unmap(char* all, Index) { VirtualFree(all, 0, MEM_RELEASE); }
+#else
+char* map(Index usable) {
+  void* all = mmap(nullptr, usable + kGuard, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  if (all == MAP_FAILED || mprotect(all, usable, PROT_READ | PROT_WRITE)) std::abort();
+  return static_cast<char*>(all);
+}
+void unmap(char* all, Index usable) { munmap(all, usable + kGuard); }
+#endif
+
 // It ends where a forbidden page begins, so a kernel that passes its end dies.
 class Array {
  public:
   Array() {
     if (!receive(&bytes_, sizeof bytes_)) std::abort();
-    const Index page = sysconf(_SC_PAGESIZE), usable = round_up(bytes_, page);
-    mapped_ = usable + page;
-    void* memory = mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-    map_ = static_cast<char*>(memory);
-    if (memory == MAP_FAILED || mprotect(map_ + usable, page, PROT_NONE)) std::abort();
-    data_ = map_ + usable - bytes_;
+    usable_ = round_up(bytes_, kGuard);
+    map_ = map(usable_);
+    data_ = map_ + usable_ - bytes_;
     if (!receive(data_, bytes_)) std::abort();
   }
   Array(const Array&) = delete;
-  ~Array() { munmap(map_, mapped_); }
+  ~Array() { unmap(map_, usable_); }
 
   template <class T>
   operator T*() const {
@@ -44,7 +66,7 @@ class Array {
   void send() const { std::fwrite(data_, 1, bytes_, stdout); }
 
  private:
-  Index bytes_, mapped_;
+  Index bytes_, usable_;
   char *map_, *data_;
 };
 
@@ -176,6 +198,9 @@ void serve(const Machine& machine, const Call& call) {
 }  // namespace
 
 int main(int count, char** arguments) {
+#ifdef _WIN32
+  for (int stream : {0, 1}) _setmode(stream, _O_BINARY);
+#endif
   if (count == 1) {
     for (const std::string& name : instruction_sets()) std::puts(name.c_str());
     return 0;
