@@ -39,11 +39,10 @@ programs:
 	tests/install.sh
 
 docs: $(INSTALLED)
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict
 
 tutorials:
-	tests/manual/from_packages.sh wheel $(PYTHON)
-	tests/manual/from_packages.sh git $(PYTHON)
+	PYTHON=$(PYTHON) tests/manual/from_packages.sh $(or $(WHEEL),git) $(WITH)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.speed $(DATA)

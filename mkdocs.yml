@@ -1,6 +1,5 @@
 site_name: segacil_ext
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 markdown_extensions: [tables, pymdownx.superfences, toc]
@@ -16,11 +15,11 @@ nav:
       - tutorials/objects.md
       - tutorials/maps.md
       - tutorials/protocols.md
+      - tutorials/own-network.md
       - tutorials/kernels.md
   - Guides:
       - painting.md
       - own-data.md
-      - pixels.md
       - editing.md
       - data.md
       - objects.md
@@ -33,13 +32,18 @@ nav:
       - python.md
       - ops.md
       - dyson.md
-  - Figures:
       - results.md
-      - benchmarks.md
   - Internals:
       - internals/method.md
+      - internals/rows.md
+      - internals/reading.md
+      - internals/ledger.md
+      - internals/dyson.md
+      - internals/evidence.md
+      - internals/benchmarks.md
       - internals/cpu-kernels.md
       - internals/cuda.md
       - internals/paint.md
       - internals/files.md
+      - internals/building.md
       - internals/development.md

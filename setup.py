@@ -156,6 +156,7 @@ def cuda_rules(folder: Path, target: str) -> list[Rule]:
     objects = [output for output, _, _ in rules]
     # A private copy of the runtime: it need not match torch's, and neither sees the other's names.
     link = ["-shared", "-cudart=static", "--no-device-link", "-Xlinker=--exclude-libs=ALL"]
+    link.append(f"-L{Path(str(NVCC)).parents[1] / 'lib'}")  # where pip's toolkit has it
     return [*rules, (target, objects, [NVCC, *link, *objects, "-o", target])]
 
 

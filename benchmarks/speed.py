@@ -1,4 +1,4 @@
-"""Prints the tables of docs/benchmarks.md: `segacil bench` with more patience and more shapes.
+"""`segacil bench` with more patience and more shapes, for docs/internals/benchmarks.md.
 
 Usage: python -m benchmarks.speed [FOLDER ...]. Given labelled folders, it times their rows.
 """

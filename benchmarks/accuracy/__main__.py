@@ -1,4 +1,4 @@
-"""Prints the tables of docs/results.md. Started again, it does only the runs that are missing."""
+"""Prints the manual's tables of VOC. Started again, it does only the runs that are missing."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Which runs make up docs/results.md. A row's flags are those of `segacil run`."""
+"""The runs behind the manual's scores. A row's flags are those of `segacil run`."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -49,13 +49,10 @@ TABLES = {
         SMALL,
         [
             Row("overlap 15-1"),
-            Row("overlap 10-1", {"task": "10-1"}),
             Row("all classes at once", {"task": "joint"}),
-            Row("overlap 15-1, not enlarged", AS_THEY_ARE),
             Row("overlap 15-1, the paper's head in int8", PAPERS_HEAD),
             Row("overlap 15-1, DYSON", {"head_kind": "dyson"}),
             Row("overlap 15-1, fine-tuning with pseudo-labels", {"head_kind": "finetune"}),
-            Row("overlap 15-1, fine-tuning", {"head_kind": "finetune", "pseudo_labels": False}),
         ],
     ),
     "late_classes": Table(
@@ -67,7 +64,6 @@ TABLES = {
             for is_on, words in ((True, ""), (False, ", no backfill"))
         ],
     ),
-    "dinov2_base": Table(BASE, [Row("overlap 15-1"), Row("overlap 10-1", {"task": "10-1"})]),
     "resolution": Table(
         TRIAL | {"width": 4096, "task": "joint"},
         [

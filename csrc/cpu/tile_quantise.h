@@ -52,7 +52,7 @@ void quantise_map(const T* __restrict x, Index size, Index stride, std::int8_t* 
     __builtin_prefetch(x + i * stride + 3 * kMapRows / 2);
     __builtin_prefetch(x + i * stride + 2 * kMapRows);
     _Pragma("GCC unroll 1") for (Index r = 0; r < kMapRows; ++r) {
-      largest[r] = greatest(largest[r], __builtin_fabs(x[i * stride + r]));
+      largest[r] = greatest(largest[r], __builtin_fabs(double(x[i * stride + r])));
     }
   }
   for (double& one : largest) one = one > 0 ? one : 1;

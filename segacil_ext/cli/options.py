@@ -106,7 +106,7 @@ Objects = Annotated[
     bool,
     option(MASKS, "Single objects count too. A mask may give each a number.", None, "--objects"),
 ]
-Device = Annotated[str | None, option(MACHINE, "cpu, cuda or cuda:N.", "cuda if present")]
+Device = Annotated[str | None, option(MACHINE, "cpu, cuda, cuda:N or mps.", "cuda if present")]
 Width = Annotated[int | None, option(HEAD, "The size of the expansion.", _by_features("width"))]
 Gamma = Annotated[float | None, option(HEAD, "The ridge term.", _by_features("gamma"))]
 Precision = Annotated[str | None, option(HEAD, "int8 or float64.", HeadSettings.precision)]

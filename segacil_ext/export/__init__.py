@@ -14,6 +14,7 @@ from torch.nn.functional import interpolate
 
 from segacil_ext import __version__
 from segacil_ext.encoders.base import Encoder
+from segacil_ext.encoders.preprocessing import as_floats
 from segacil_ext.export.assembly import Assembly
 from segacil_ext.files.atomic import write_file
 from segacil_ext.head.base import NEVER
@@ -39,22 +40,21 @@ def export_onnx(
     """Writes the graph if it predicts as the model does in float32, and says how far it agrees with
     the model as it is. The scorer's encoder becomes float32: no other runtime has our kernels."""
     encoder, intake = scorer.recipe.encoder, scorer.recipe.intake
-    bands = 3 + len(intake.extras)
-    compared = list(
-        _samples(bands) if images is None else map(_middle, islice(images, _MOST_IMAGES))
-    )
+    bands, dtype = 3 + len(intake.extras), torch.float32 if intake.floats == "raw" else torch.uint8
+    given = _samples(bands) if images is None else map(_middle, islice(images, _MOST_IMAGES))
+    compared = [_as(dtype, image) for image in given]
     predicted = [_predicted(scorer, image, Piece.best_classes) for image in compared]
     precision = "float32"
     encoder.float()
     if isinstance(encoder, Encoder):
         precision, encoder.precision = encoder.precision, precision
-    graph = _graph(scorer, classes, bands).SerializeToString()
+    graph = _graph(scorer, classes, bands, dtype).SerializeToString()
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
 
     def run(image: Tensor) -> list[Tensor]:
         return list(map(torch.from_numpy, session.run(None, {"image": image.numpy()})))
 
-    _check(scorer, run, bands)
+    _check(scorer, run, bands, dtype)
     write_file(path, graph)
     pairs = zip(compared, predicted, strict=True)
     agreement = (
@@ -64,7 +64,9 @@ def export_onnx(
     lines = [f"Under onnxruntime, {agreement:.2%} of the pixels agree with predict, on {which}"]
     if len(torch.cat([own.unique() for own in predicted]).unique()) == 1:
         lines.append("The model finds only one class in those, so that says little")
-    if intake.ranges or intake.extras or intake.channels != (0, 1, 2):
+    if dtype.is_floating_point:
+        lines.append("Give it float32, prepared as the images that it has learned")
+    elif intake.ranges or intake.extras or intake.channels != (0, 1, 2):
         order = ", ".join(str(band + 1) for band in (*intake.channels, *intake.extras))
         lines.append(f"Give it the bands {order} as bytes")
     if intake.ranges:
@@ -74,16 +76,16 @@ def export_onnx(
     return ". ".join(lines)
 
 
-def _graph(scorer: Scorer, classes: ClassTable, bands: int) -> onnx.ModelProto:
+def _graph(scorer: Scorer, classes: ClassTable, bands: int, dtype: torch.dtype) -> onnx.ModelProto:
     """The recipe's way to scores, through the scorer's stages."""
-    assembly = Assembly(bands)
+    assembly = Assembly(bands, dtype)
     try:
         graph = assembly.finish(scorer.recipe.trace(assembly, scorer.head, scorer.traced_stages))
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).partition("\n")[0]
         raise ValueError(f"torch cannot export this encoder to ONNX: {cause}") from error
     graph.producer_name, graph.producer_version = "segacil_ext", __version__
-    graph.doc_string = f"From a uint8 image, ({bands}, H, W), to its mask of class ids, (H, W)."
+    graph.doc_string = f"From an image, ({bands}, H, W), to its mask of class ids, (H, W)."
     about = {
         "class_names": classes.names,
         "colours": classes.colours,
@@ -93,13 +95,13 @@ def _graph(scorer: Scorer, classes: ClassTable, bands: int) -> onnx.ModelProto:
     return graph
 
 
-def _check(scorer: Scorer, run: Run, bands: int) -> None:
+def _check(scorer: Scorer, run: Run, bands: int, dtype: torch.dtype) -> None:
     generator = torch.Generator().manual_seed(0)
     equal = pixels = 0
     for sides in _TEST_SIZES:
         size = [min(round(side / (scorer.recipe.scale or 1)), _LONGEST_TEST) for side in sides]
         blotches = torch.randint(256, (1, bands, 4, 5), generator=generator, dtype=torch.uint8)
-        mask, scores = run(image := interpolate(blotches, size, mode="nearest")[0])
+        mask, scores = run(image := _as(dtype, interpolate(blotches, size, mode="nearest")[0]))
         own = _predicted(scorer, image, Piece.upsampled)
         equal += int((mask == own.argmax(0)).sum())
         pixels += mask.numel()
@@ -127,10 +129,14 @@ def _samples(bands: int) -> Iterator[Tensor]:
 
 
 def _middle(raster: Raster) -> Tensor:
-    """As bytes."""
     down, across = (
         slice(max(0, side - _LONGEST_SIDE) // 2, min(side, (side + _LONGEST_SIDE) // 2))
         for side in raster.size
     )
-    image = raster.read((down, across)).cpu().contiguous()
+    return raster.read((down, across)).cpu().contiguous()
+
+
+def _as(dtype: torch.dtype, image: Tensor) -> Tensor:
+    if dtype.is_floating_point:
+        return as_floats(image).to(dtype)
     return (image * 255).round().clamp(0, 255).byte() if image.is_floating_point() else image

@@ -19,7 +19,7 @@ _OPSET = 18  # the first whose Resize can antialias
 _IR_VERSION = 10
 
 _SIGNATURE = """
-segment (uint8[{}, height, width] image)
+segment ({}[{}, height, width] image)
     => (int64[height, width] mask, float[classes, rows, columns] scores) {{}}
 """
 _EXAMPLE = 230, 310  # no two sizes that may differ are the same
@@ -38,10 +38,12 @@ class Assembly:
 
     image = "image"
 
-    def __init__(self, bands: int) -> None:
-        self._graph, self._numbers = parser.parse_graph(_SIGNATURE.format(bands)), count()
-        self._bands = bands
-        self._examples = {self.image: _Example((bands, *_EXAMPLE), torch.uint8)}
+    def __init__(self, bands: int, dtype: torch.dtype) -> None:
+        """An image of floats goes to the encoder as it is."""
+        self._bands, self._dtype, self._takes_bytes = bands, dtype, dtype == torch.uint8
+        signature = _SIGNATURE.format("uint8" if self._takes_bytes else "float", bands)
+        self._graph, self._numbers = parser.parse_graph(signature), count()
+        self._examples = {self.image: _Example((bands, *_EXAMPLE), dtype)}
         self._weights: dict[object, str] = {}
 
     def seen(self, bounds: Preprocessing) -> str:
@@ -51,21 +53,24 @@ class Assembly:
         scaled = op("Mul", sides, op("Sqrt", op("Div", wanted, pixels)))
         cells = op("Div", op("Min", scaled, bounds.max_pixels / THINNEST), multiple)
         size = [float(bounds.side)] * 2 if bounds.side else op("Mul", self._whole(cells), multiple)
-        floats = op("Div", op("Cast", self.image, to=TensorProto.FLOAT), np.float32(255))
+        white = np.float32(255 if self._takes_bytes else 1)
+        floats = op("Div", op("Cast", self.image, to=TensorProto.FLOAT), white)
         seen = self._resized(floats, size)
         self._examples[seen] = _Example((self._bands, *bounds.size(*_EXAMPLE)), torch.float32)
         return seen
 
     def canvas(self, scale: float, example: Size) -> str:
         """Pillow scales bytes across and then down, and rounds each time."""
-        op, levels = self._op, self.image
+        op = self._op
+        levels = self.image if self._takes_bytes else op("Mul", self.image, np.float32(255))
         if scale != 1:
             levels = op("Cast", levels, to=TensorProto.FLOAT)
             for scales in ([1.0, scale], [scale, scale]):
-                resized = self._resized(levels, self._whole(op("Mul", self._sides(), scales)))
-                levels = op("Floor", op("Add", resized, np.float32(0.5001)))
-        canvas = op("Cast", levels, to=TensorProto.UINT8)
-        self._examples[canvas] = _Example((self._bands, *example), torch.uint8)
+                levels = self._resized(levels, self._whole(op("Mul", self._sides(), scales)))
+                if self._takes_bytes:
+                    levels = op("Floor", op("Add", levels, np.float32(0.5001)))
+        canvas = op("Cast", levels, to=TensorProto.UINT8) if self._takes_bytes else levels
+        self._examples[canvas] = _Example((self._bands, *example), self._dtype)
         return canvas
 
     def call(self, function: Callable[..., Any], *inputs: str, **how: Any) -> list[str]:

@@ -1,7 +1,7 @@
 """What a model's first step chooses, from a few of its images and masks.
 
 Cells are for objects in varied photographs, where the encoder's sense of the whole scene counts.
-Pixels are for all else. docs/pixels.md has the rules, and docs/results.md the evidence.
+Pixels are for all else. docs/internals/rows.md has the rules.
 """
 
 import math

@@ -18,7 +18,7 @@ _SHARPNESS = 4
 
 _NO_SUMS = (
     "this is a predict-only model, which has no sums; use the model that it was exported from, "
-    "which `segacil set --self-contained` lets learn offline"
+    "which learns offline too if it is made self-contained"
 )
 
 

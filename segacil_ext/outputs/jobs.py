@@ -73,7 +73,7 @@ def free_name(wanted: str, taken: set[str]) -> str:
 
 def _keys(image: Path, out: Path) -> list[str]:
     """Hashed, since an output folder is handed on, and a path may name a patient."""
-    facts = [os.path.relpath(image, out)]
+    facts = [Path(os.path.relpath(image, out) if image.drive == out.drive else image).as_posix()]
     with suppress(OSError):
         status = image.stat()
         facts.append(f"{image.name} {status.st_ino} {status.st_size} {status.st_mtime_ns}")
@@ -89,7 +89,7 @@ def _described(image: Path) -> tuple[Header, bool]:
 
 def _distinct_stems(names: Sequence[Path]) -> list[str]:
     """A stem that two images share takes each one's suffix and, if need be, a number."""
-    stems = [os.path.splitext(name)[0] for name in names]  # noqa: PTH122
+    stems = [os.path.splitext(name.as_posix())[0] for name in names]  # noqa: PTH122
     uses = Counter(map(folded, stems))
     taken = set(uses)
     return [

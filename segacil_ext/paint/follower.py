@@ -181,7 +181,7 @@ class Follower:
         overlay.put(index, ids, levels, learning, in_full=sketch is None)
 
     def _count(self, lessons: Lessons, overlay: Overlay, seen: Window, learning: int) -> None:
-        """As `predict --objects` does."""
+        """As the export does."""
         from segacil_ext.objects.finding import find
 
         numbers, classes = np.zeros(size_of(seen), np.int32), Counter[int]()

@@ -1,6 +1,5 @@
 """One of a folder's images, and its copy in the project."""
 
-import filecmp
 import io
 import os
 from contextlib import suppress
@@ -50,7 +49,7 @@ class Item:
         """Whether the user's file has come to hold other pixels than its copy."""
         if not self.is_present or not self.copy.exists():
             return False
-        if (changed := self._changed_at()) == self.copy.stat().st_mtime_ns:
+        if (changed := self._changed_at()) == self.copy.stat().st_mtime_ns and os.name != "nt":
             return False
         if self.equals(self.copy) or self._has_pixels_of(self.copy):
             self._date_copy(changed)
@@ -63,7 +62,8 @@ class Item:
             return self._has_pixels_of(copy)
         if content := self._embedded():
             return content == copy.read_bytes()
-        return filecmp.cmp(self.original, copy, shallow=False)
+        is_as_long = self.original.stat().st_size == copy.stat().st_size
+        return is_as_long and self.original.read_bytes() == copy.read_bytes()
 
     def _has_pixels_of(self, copy: Path) -> bool:
         own, theirs = (one.values.whole() for one in (self._read_original(), read_picture(copy)))
@@ -76,10 +76,9 @@ class Item:
         return self.brought.embedded() if self.brought and self.brought.embedded else None
 
     def _changed_at(self) -> int:
-        """It moves whenever the file is replaced. Windows has only the modification time."""
+        """Unlike the modification time, it moves whenever a file is replaced, except on Windows."""
         holder = self.brought.annotation if self.brought and self.brought.embedded else None
-        status = (holder or self.original).stat()
-        return status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
+        return (holder or self.original).stat().st_ctime_ns
 
     def _date_copy(self, changed: int) -> None:
         """So that the two need not be compared again until the user's file changes."""

@@ -41,7 +41,13 @@ def as_picture(image: object, intake: Intake, name: str = "the image") -> Pictur
 def as_raster(given: object, intake: Intake, name: str = "the image") -> Raster:
     if isinstance(given, Raster):
         return given
-    if isinstance(image := as_picture(given, intake, name), Picture):
+    image = as_picture(given, intake, name)
+    if intake.floats == "raw" and not (isinstance(image, Tensor) and image.is_floating_point()):
+        raise ValueError(
+            "this model has learned floats that were not from 0 to 1, so it cannot know how to "
+            "prepare a file or bytes; give it a tensor that is prepared as those were"
+        )
+    if isinstance(image, Picture):
         values, valid = intake.planes(image)
         return Raster(values, image.name, is_deep=image.is_deep, valid=valid)
     if image.dtype != torch.uint8 and not image.is_floating_point():
@@ -63,6 +69,13 @@ def is_unusual(image: object) -> bool:
     )
 
 
+def is_raw(image: object) -> bool:
+    """Floats that lie further from 0 to 1 than resizing or noise would take them."""
+    if not (isinstance(image, Tensor) and image.is_floating_point() and image.numel()):
+        return False
+    return bool(image.min() < -0.5 or image.max() > 1.5)
+
+
 def levels_of(images: Sequence[Tensor], *, takes_any_floats: bool) -> list[Levels]:
     """Floats in [0, 1] need no range."""
     floats = (own for own in images if own.is_floating_point() and not takes_any_floats)
@@ -76,7 +89,7 @@ def levels_of(images: Sequence[Tensor], *, takes_any_floats: bool) -> list[Level
 def _is_measured(image: Picture | Tensor, intake: Intake) -> TypeGuard[Tensor]:
     if not isinstance(image, Tensor) or image.ndim != 3:
         return False
-    return image.dtype in _DEEP or (intake.measures_floats and image.is_floating_point())
+    return image.dtype in _DEEP or (intake.floats == "measured" and image.is_floating_point())
 
 
 def _as_measured(image: Tensor, name: str) -> Picture:

@@ -81,7 +81,9 @@ class Intake:
     # No data stays black, ImageJ's table of colours is applied, and deeper values are never
     # inverted or converted. A model that has learned files so must go on reading them so.
     as_stored: bool = False
-    measures_floats: bool = False  # a tensor's go through the ranges too, as its first ones did
+    # What a tensor's floats are: "unit", from 0 to 1; "measured", for the ranges; or "raw", which
+    # the caller has prepared for an encoder of their own.
+    floats: str = "unit"
 
     def __post_init__(self) -> None:
         ranges = tuple(map(tuple, self.ranges))  # JSON gives lists

@@ -1,53 +1,37 @@
-"""`Segmenter.export`."""
+"""The parts of `Segmenter.export`."""
 
 from collections.abc import Iterable
 from copy import copy, deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 from segacil_ext.errors import about
 from segacil_ext.extras import require
 from segacil_ext.head.analytic import without_sums
 from segacil_ext.labels.classes import check_limit
+from segacil_ext.labels.table import ClassTable
 from segacil_ext.learning.examples import sources, unmarked
-from segacil_ext.outputs.folder import output_file
 from segacil_ext.raster.given import AnyImage
+from segacil_ext.scoring.scorer import Scorer
+from segacil_ext.segmenter.parts import Parts
 
-if TYPE_CHECKING:
-    from segacil_ext.segmenter.model import Segmenter
+Model = TypeVar("Model", bound=Parts)
+Images = AnyImage | Iterable[AnyImage] | None
 
 
-def check_name(path: Path) -> None:
+def is_onnx(path: Path) -> bool:
+    """It refuses a name that cannot be written."""
     if (suffix := path.suffix.lower()) not in (".onnx", ".safetensors"):
         raise about(ValueError(f"{path.name!r} must end in .onnx or .safetensors"), "out")
     for package in ("onnx", "onnxruntime", "onnxscript") if suffix == ".onnx" else ():
         require(package, "onnx", "exporting to ONNX")
+    return suffix == ".onnx"
 
 
-def export(
-    model: "Segmenter",
-    path: Path,
-    self_contained: bool,
-    images: AnyImage | Iterable[AnyImage] | None,
-) -> str:
-    check_name(path)
-    check_limit(model.checked_classes())
-    bare = _for_predicting(model)
-    with output_file(path, "out") as staged:
-        if path.suffix.lower() != ".onnx":
-            bare.save(staged, self_contained=self_contained)
-            return ""
-        from segacil_ext.export import export_onnx
-
-        rasters = None
-        if images is not None:
-            rasters = (one.raster for one in unmarked(sources(images), model.intake))
-        return export_onnx(bare.scorer(), model.checked_classes(), staged, rasters)
-
-
-def _for_predicting(model: "Segmenter") -> "Segmenter":
+def for_predicting(model: Model) -> Model:
     """A copy on the CPU, with no sums and no ledger."""
     model.checked_settings()
+    check_limit(model.class_names)
     model.lore()  # which needs the sums
     bare = copy(model)
     vars(bare)["_modules"] = {}
@@ -55,3 +39,12 @@ def _for_predicting(model: "Segmenter") -> "Segmenter":
     bare.history, bare.cache = model.history.copy(), None
     bare.history.anonymise()
     return bare.cpu()
+
+
+def write_onnx(scorer: Scorer, classes: ClassTable, path: Path, images: Images) -> str:
+    from segacil_ext.export import export_onnx
+
+    if images is None:
+        return export_onnx(scorer, classes, path, None)
+    examples = unmarked(sources(images), scorer.recipe.intake)
+    return export_onnx(scorer, classes, path, (one.raster for one in examples))

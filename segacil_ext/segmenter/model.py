@@ -299,13 +299,20 @@ class Segmenter(Parts):
         path: StrPath,
         *,
         self_contained: bool = False,
-        images: AnyImage | Iterable[AnyImage] | None = None,
+        images: exporting.Images = None,
     ) -> str:
         """Writes FILE.onnx, or a FILE.safetensors that only predicts and tells of no image.
 
         Returns, for ONNX, how far its masks agree with `predict`: on `images`, or on a few samples.
         """
-        return exporting.export(self, Path(path), self_contained, images)
+        from segacil_ext.outputs.folder import output_file
+
+        is_onnx, bare = exporting.is_onnx(Path(path)), exporting.for_predicting(self)
+        with output_file(Path(path), "out") as staged:
+            if is_onnx:
+                return exporting.write_onnx(bare.scorer(), bare.checked_classes(), staged, images)
+            bare.save(staged, self_contained=self_contained)
+        return ""
 
     def save(self, path: StrPath, *, self_contained: bool = False) -> None:
         """Writes a safetensors file. `path` is replaced whole or not at all.

@@ -27,7 +27,7 @@ from segacil_ext.labels.habits import Habit
 from segacil_ext.labels.table import ClassTable
 from segacil_ext.learning.history import History
 from segacil_ext.learning.object_sums import ObjectSums
-from segacil_ext.raster.given import is_unusual, levels_of
+from segacil_ext.raster.given import is_raw, is_unusual, levels_of
 from segacil_ext.raster.intake import Intake
 from segacil_ext.scoring.relief import Lore
 from segacil_ext.settings import (
@@ -174,18 +174,20 @@ class Parts(Learner):
 
     def suit_tensors(self, pairs: Batches, team: Team) -> Batches:
         """As `suit`, for the bands and the range of the first images. Returns all the pairs."""
+        is_own = not (isinstance(self.encoder, Encoder) or self.recipe.reads_all_bands)
         with team.together():
             first, seen = list(islice(pairs, 1)), []
             if first and is_unusual(first[0][0]):  # a loader may reuse its buffers
-                first = deepcopy(first) + [
-                    deepcopy(one) for one in islice(pairs, choosing.IMAGES - 1)
-                ]
-                is_own = not (isinstance(self.encoder, Encoder) or self.recipe.reads_all_bands)
+                first = [*deepcopy(first), *map(deepcopy, islice(pairs, choosing.IMAGES - 1))]
                 seen = levels_of([image for image, _ in first], takes_any_floats=is_own)
-        if seen := list(chain(*team.share(seen))):
+            are_raw = is_own and any(is_raw(image) for image, _ in first)
+        each, raw = zip(*team.share((seen, are_raw)), strict=True)
+        if seen := list(chain(*each)):
             all_bands = self._needs_all_bands() or "features" in self._unset()
             intake = self.intake.extended(seen, ImageSettings(), all_bands=all_bands)
-            self.adopt(replace(intake, measures_floats=bool(intake.ranges)))
+            self.adopt(replace(intake, floats="measured" if intake.ranges else "unit"))
+        if any(raw):
+            self.intake = replace(self.intake, floats="raw")
         self._require_bands(self.intake)
         return chain(first, pairs)
 

@@ -65,7 +65,7 @@ def export(
     self_contained: bool,
 ) -> None:
     """An ONNX graph always holds the encoder's weights."""
-    exporting.check_name(out)
+    exporting.is_onnx(out)  # a wrong name is told before the model is loaded
     model = model_file.open_to_predict(path, "cpu", balance)
     if real_path(out) == real_path(path):
         raise about(FileExistsError(f"{out} is the model itself, and would be lost"), "out")

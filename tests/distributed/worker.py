@@ -71,7 +71,9 @@ def main(rank, folder):
     results["woodbury"] = attempt(head, [good], everyone, method="woodbury")
     results["other seed"] = attempt(sx.AnalyticHead(12, 70, seed=rank), [good], everyone)
     results["bad image"] = attempt(
-        segmenter(False), [(torch.ones(1, 2, 4, 4), [None])] * (rank == 2), everyone
+        segmenter(False),
+        [(torch.ones(1, 3, 4, 4), torch.ones(1, 2, 2).long())] * (rank == 2),
+        everyone,
     )
     results["same image"] = attempt(segmenter(True), pictures(1), everyone)
     if rank < 2:

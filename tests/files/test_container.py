@@ -75,6 +75,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has other permissions")
 def test_saving_keeps_links_and_permissions(path):
     mask = os.umask(0)
     os.umask(mask)

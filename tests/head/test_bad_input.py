@@ -27,7 +27,7 @@ BAD = {
     "feature size is 3": (MAPS.movedim(1, -1), MASKS),
     r"must have shape \(N, 12\)": (MAPS[0], MASKS[0]),
     r"labels of shape \(6,\)": (X, Y[:5]),
-    r"labels of shape \(2, H, W\)": (MAPS, MASKS[:, None]),
+    r"labels of shape \(2, H, W\)": (MAPS, torch.stack([MASKS, MASKS], 1)),
     "no pixels": (MAPS, MASKS[:, :0]),
     "not torch.int64": (X.long(), Y),
     "integer class ids": (X, Y.float()),

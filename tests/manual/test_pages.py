@@ -13,6 +13,7 @@ OUTCOMES = {
     "objects": ["median size", "unit,count", "10.png,1,grain", "mm2"],
     "protocols": ["analytic, dinov2_small, overlap 3-1", r"$\pm$", r"\end{tabular}"],
     "kernels": ["fit_step"],
+    "own-network": [],
 }
 
 
@@ -48,3 +49,8 @@ def test_every_link_of_the_readme_has_its_page_and_heading():
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_users_part_is_short():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("docs/tutorials/*.md")]
+    assert sum(len(page.read_text("utf-8").split()) for page in pages) < 12_000

@@ -294,5 +294,5 @@ class TestAStoredFolder:
         content = bytearray((path := Path("out", name)).read_bytes())
         content[-25] ^= 1
         path.write_bytes(content)
-        with pytest.raises(FileExistsError, match=name):
+        with pytest.raises(FileExistsError, match=re.escape(str(path))):
             predict("in", cars=2)

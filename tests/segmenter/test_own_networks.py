@@ -173,3 +173,15 @@ def test_a_self_contained_model_goes_on_learning_offline(hub, tmp_path, by):
     trees = folders.write(tmp_path / "trees", ["tree"], [1])
     assert not python("-m", "segacil_ext", "learn", path, "--data", trees).returncode
     assert sx.Segmenter.load(path).class_names == NAMES
+
+
+@pytest.mark.parametrize("scale", [None, 1.5])
+def test_floats_that_the_caller_has_prepared_stay_floats_to_the_end(tmp_path, scale):
+    model = sx.Segmenter(nn.Conv2d(3, 16, 8, 8), sx.AnalyticHead(16, 64), NAMES, scale=scale)
+    sx.fit_step(model, [(batch["image"] / 64 - 2, batch["mask"]) for batch in loader()])
+    with pytest.raises(ValueError, match="prepared as those were"):
+        model.predict(image := next(samples([7]))["image"])
+    assert "Give it float32" in model.export(tmp_path / "model.onnx")
+    mask = model.predict(image / 64 - 2)
+    assert len(mask.unique()) == 3
+    assert (graph_of(tmp_path / "model.onnx")(image / 64 - 2) == mask).float().mean() > 0.99

@@ -39,7 +39,7 @@ void unmap(char* all, Index) { VirtualFree(all, 0, MEM_RELEASE); }
 #else
 char* map(Index usable) {
   void* all = mmap(nullptr, usable + kGuard, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0);
-  if (all == MAP_FAILED || mprotect(all, usable, PROT_READ | PROT_WRITE)) std::abort();
+  if (all == MAP_FAILED || (usable && mprotect(all, usable, PROT_READ | PROT_WRITE))) std::abort();
   return static_cast<char*>(all);
 }
 void unmap(char* all, Index usable) { munmap(all, usable + kGuard); }
