@@ -7,6 +7,8 @@ interface; the modules behind them are not.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from segacil_ext.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from segacil_ext.fit import StepReport, fit_step
     from segacil_ext.head import AnalyticHead
@@ -14,7 +16,6 @@ if TYPE_CHECKING:
     from segacil_ext.ops.devices import build_info
     from segacil_ext.segmenter import Draft, Segmenter, load_encoder
 
-__version__ = "0.1.0"
 __all__ = [
     "AnalyticHead",
     "Draft",

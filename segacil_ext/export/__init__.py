@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from segacil_ext import __version__
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.preprocessing import as_floats
 from segacil_ext.export.assembly import Assembly
@@ -22,6 +21,7 @@ from segacil_ext.labels.table import ClassTable
 from segacil_ext.raster.raster import Raster
 from segacil_ext.scoring.scorer import Scorer
 from segacil_ext.scoring.upsampling import Piece
+from segacil_ext.version import __version__
 
 # A score near a tie may fall the other way in another runtime's float32, but no more than that.
 _LEAST_AGREEMENT = 0.99

@@ -99,7 +99,7 @@ def test_a_failure_is_an_error_on_every_worker_and_changes_no_head(workers, case
     ("case", "message"),
     [
         ("other seed", "heads differ"),
-        ("bad image", "must have shape"),
+        ("bad image", "needs a mask of shape"),
         ("same image", "same image"),
     ],
 )

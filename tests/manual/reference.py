@@ -7,7 +7,8 @@ from segacil_ext.cli import app
 INTRODUCTION = """\
 # Commands
 
-As `segacil COMMAND --help` gives them, with each default in brackets. A flag that repeats is explained once.
+As `segacil COMMAND --help` gives them, with each default in brackets.
+A flag that repeats is explained once.
 """
 
 
