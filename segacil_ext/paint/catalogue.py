@@ -38,6 +38,9 @@ class Catalogue:
         self._by_id = {item.id: item for item in self.items}
         self.version = 0
 
+    def __contains__(self, item: Item) -> bool:
+        return self._by_id.get(item.id) is item
+
     def item(self, number: int) -> Item:
         if number not in self._by_id:
             raise LookupError(f"there is no image {number}")

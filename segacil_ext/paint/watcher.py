@@ -90,7 +90,6 @@ class Watcher:
             self._pictures.reconsider()
             self._project.save()
         items, labels = self._catalogue.items, self._labels
-        self.faults = {item: self.faults[item] for item in items if item in self.faults}
         self.unread |= dict.fromkeys(
             i for i in items if i not in labels.stamps and labels.exists(i)
         )

@@ -170,7 +170,8 @@ class Workspace:
         version, classes, labels = self.changes.version, self.project.classes, self.labels
         pixels, watcher, explain = labels.pixels.copy(), self.watcher, self.wording.explain
         keys, unread = {label: key for key, label in classes.ids.items()}, list(watcher.unread)
-        faults = [*(watcher.faults | self._faults).values()][-_PROBLEMS_SHOWN:]
+        every = (watcher.faults | self._faults).items()
+        faults = [own for item, own in every if item is None or item in self.catalogue]
         return {
             "version": version,
             "project": hashlib.sha256(os.fsencode(real_path(self.project.root))).hexdigest()[:16],
@@ -195,7 +196,7 @@ class Workspace:
             "labelled": [item.id for item in {*unread, *filter(pixels.get, pixels)}],
             "unread": len(unread),
             "scoring": self.scout.is_scoring,
-            "problems": list(map(explain, faults)),
+            "problems": list(map(explain, faults[-_PROBLEMS_SHOWN:])),
             "loss": watcher.loss and explain(watcher.loss),
             "command": self.wording.command(self._procedure(classes)),
             "export": self._export and self._export.describe(),
