@@ -17,9 +17,11 @@ require("sklearn", "sklearn", "AnalyticClassifier")
 from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
 from sklearn.utils import check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets, unique_labels  # noqa: E402
-from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
 
 __all__ = ["AnalyticClassifier"]
+
+_MOST_WEIGHT = 10**12  # of one call's rows together. The sums hold 500 times as much.
 
 
 class AnalyticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -54,17 +56,27 @@ class AnalyticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.width, self.gamma, self.constant = width, gamma, constant
         self.balance, self.precision, self.random_state = balance, precision, random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Starts afresh."""
         if self.__sklearn_is_fitted__():
             del self.head_
-        return self.partial_fit(X, y)
+        return self.partial_fit(X, y, sample_weight=sample_weight)
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """Adds rows. They may bring new classes, so `classes` is never needed."""
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Adds rows. They may bring new classes, so `classes` is never needed.
+
+        A row counts `sample_weight` times, which is a whole number, so that the sums stay exact.
+        """
         first = not self.__sklearn_is_fitted__()
         rows, labels = validate_data(self, X, y, reset=first, dtype=[np.float64, np.float32])
         check_classification_targets(labels)
+        repeats = None if sample_weight is None else _repeats(sample_weight, len(rows))
         earlier = [] if first else [self.classes_]
         known = unique_labels(labels, *earlier, *([] if classes is None else [np.asarray(classes)]))
         if first:
@@ -76,7 +88,11 @@ class AnalyticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             head = self._head()
             head.renumber(np.searchsorted(known, self.classes_).tolist())
             self.classes_: NDArray[Any] = known
-        fit_step(head, _tensor(rows), torch.from_numpy(np.searchsorted(known, labels)))
+        pair = _tensor(rows), torch.from_numpy(np.searchsorted(known, labels))
+        if repeats is None:
+            fit_step(head, *pair)
+        else:
+            head.merge(_repeated(head, *pair, repeats))
         self.head_, self.classes_ = head, known
         return self
 
@@ -119,6 +135,29 @@ class AnalyticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return torch.nn.functional.pad(
             scores, (0, len(self.classes_) - scores.shape[1]), value=NEVER
         )
+
+
+def _repeats(sample_weight: ArrayLike, rows: int) -> torch.Tensor:
+    weights = column_or_1d(sample_weight, dtype=np.float64)
+    if len(weights) != rows:
+        raise ValueError(f"sample_weight has {len(weights)} values for {rows} rows")
+    if not ((weights >= 0) & (weights == weights.round())).all():
+        raise ValueError("sample_weight must hold whole numbers from 0 on; scale and round it")
+    if not 0 < weights.sum() <= _MOST_WEIGHT:
+        raise ValueError(f"the weights must add up to more than zero, and at most {_MOST_WEIGHT:,}")
+    return torch.from_numpy(weights.astype(np.int64))
+
+
+def _repeated(
+    like: AnalyticHead, rows: torch.Tensor, labels: torch.Tensor, repeats: torch.Tensor
+) -> AnalyticHead:
+    """A head of those rows alone. It doubles for each binary digit, so no row is copied."""
+    head = AnalyticHead(**like.arguments())
+    for digit in reversed(range(int(repeats.max()).bit_length())):
+        head.merge(head)
+        if (own := (repeats >> digit & 1).bool()).any():
+            fit_step(head, rows[own], labels[own])
+    return head
 
 
 def _tensor(rows: NDArray[Any]) -> torch.Tensor:

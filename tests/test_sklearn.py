@@ -75,3 +75,26 @@ def test_the_random_state_is_as_scikit_learn_has_it_and_an_earlier_pickles_seed_
     earlier = AnalyticClassifier(16, random_state=3).fit(rows, labels)
     earlier.seed = vars(earlier).pop("random_state")
     assert np.array_equal(pickle.loads(pickle.dumps(earlier)).decision_function(rows), scores(3))
+
+
+def test_a_weight_equals_that_many_copies_of_its_row():
+    (rows, labels), repeats = shells(80, 0), np.random.RandomState(0).choice([0, 1, 5, 37], 80)
+    copied = AnalyticClassifier(64).fit(rows.repeat(repeats, 0), labels.repeat(repeats))
+    weighed = AnalyticClassifier(64).fit(rows[:30], labels[:30], repeats[:30])
+    weighed.partial_fit(rows[30:], labels[30:], sample_weight=repeats[30:].astype(float))
+    assert same(sums(weighed.head_), sums(copied.head_))
+
+
+def test_a_weight_of_billions_is_exact():
+    once = AnalyticClassifier(64).fit(*(data := shells(20, 0)))
+    often = AnalyticClassifier(64).fit(*data, [10**10 + 1] * 20)
+    assert torch.equal(often.head_.gram, once.head_.gram * (10**10 + 1))
+
+
+@pytest.mark.parametrize("weight", [0.5, -1, np.nan, np.inf, 1e12])
+def test_a_weight_that_cannot_be_exact_is_refused_and_changes_nothing(weight):
+    model = AnalyticClassifier(64).fit(*(data := shells(20, 0)))
+    before = sums(model.head_)
+    with pytest.raises(ValueError, match="weight"):
+        model.partial_fit(*data, sample_weight=[1] * 19 + [weight])
+    assert same(sums(model.head_), before)
