@@ -12,7 +12,13 @@
 // projected once, to Z, and a pixel then pays four products for each unit of h where its row would
 // pay hundreds. Only the filters are multiplied out. Neither the row nor its h reaches memory.
 //
-// Pixels lie across the lanes, as tokens do in tokens.h, so the sum over h needs no shuffle.
+// Pixels lie across the lanes, as tokens do in tokens.h, so the sum over h needs no shuffle. A
+// strip takes a line of patches column by column, and goes on into the next patch, so that no lane
+// is idle. It then has six corners, of which each pixel has shares in four:
+//
+//     0 o-------o-------o 2
+//       |     : | :     |
+//     3 o-------o-------o 5
 #pragma once
 
 #include "layout.h"
@@ -39,16 +45,19 @@ struct FilterTask {
   Index plane;
 };
 
-// The scores of one strip of a patch's pixels.
+constexpr int kCornersAcross = 3, kCorners = 2 * kCornersAcross;
+
+// The scores of one strip of pixels.
 struct PatchTask {
-  Rows units;               // a row for each unit of h: the filters' part of its column of W
-  const Word* filters;      // [words][strip]
-  const float* corners[4];  // [units.count]: Z
-  const float* shares;      // [4][strip]
-  const float* tops;        // [strip]: where the staircase ends
-  const float* weight;      // [units.count][classes]
+  Rows units;                      // a row for each unit of h: the filters' part of its column of W
+  const Word* filters;             // [words][strip]
+  const float* corners[kCorners];  // [units.count]: Z
+  const float* shares;             // [kCorners][strip]
+  const float* tops;               // [strip]: where the staircase ends
+  const float* weight;             // [units.count][classes]
   Index classes;
-  float* scores;  // out: [classes][strip]
+  float* scores;                 // out: [classes][strip]
+  bool has_two_patches = false;  // or else the last corner of each side is not read
 };
 
 constexpr int kTaps = 4;  // the pixels that one pass of smoothing blends a pixel with

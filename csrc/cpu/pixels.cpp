@@ -78,85 +78,143 @@ class Units {
   Buffer<std::int32_t> starts_;
 };
 
-// The pixels between four cells, which it hands to the kernel a strip at a time.
+// The filters of one line of patches, as the kernel's words. Whole lines make long, plain loops.
 template <int WordFeatures>
+class Lines {
+ public:
+  static Index room(const Pixels& pixels, const Run& down) {
+    return (1 + ceil_div(pixels.filter_count, WordFeatures)) * (down.end - down.begin) *
+           pixels.across.pixels;
+  }
+
+  Lines(const Pixels& pixels, const Run& down, const Shape& shape, Word* room)
+      : first_(down.begin * pixels.across.pixels),
+        size_(down.end * pixels.across.pixels - first_),
+        squares_(room),
+        words_(room + size_) {
+    const Index size = size_, plane = pixels.down.pixels * pixels.across.pixels;
+    std::fill_n(room, size, 0);
+    for (Index i = 0; i < pixels.filter_count; ++i) {
+      const std::int8_t* values = pixels.filters + i * plane + first_;
+      Word* words = words_ + i / WordFeatures * size;
+      if (i % WordFeatures == 0) std::fill_n(words, size, biased_zeros<WordFeatures>(shape));
+      for (Index at = 0; at < size; ++at) {
+        const std::int16_t value = values[at];
+        words[at] ^= in_word<WordFeatures>(value, i);
+        room[at] += std::uint16_t(value * value);
+      }
+    }
+  }
+
+  // Returns the squared length of that pixel's filters.
+  float put(Index place, Index words, Word* out, Index step) const {
+    for (Index i = 0; i < words; ++i) out[i * step] = words_[i * size_ + place - first_];
+    return float(std::int32_t(squares_[place - first_]));
+  }
+
+ private:
+  Index first_, size_;
+  Word *squares_, *words_;  // [size_] and [words][size_]
+};
+
+// The pixels between four cells.
 class Patch {
  public:
-  Patch(const Pixels& pixels, const Run& down, const Run& across)
-      : pixels_(pixels), down_(down), across_(across) {
-    const auto features = [&](int corner) {
-      return pixels.cells + cell(corner) * pixels.cell_size;
-    };
+  Patch(const Pixels& pixels, const Run& down, const Run& across) : pixels_(pixels) {
     for (int a = 0; a < 4; ++a) {
+      cells[a] = down.cells[a / 2] * pixels.across.cells + across.cells[a % 2];
       for (int b = 0; b <= a; ++b) {
         products_[a][b] = products_[b][a] = dot(features(a), features(b), pixels.cell_size);
       }
     }
   }
 
-  // `task` has what all patches share, and room for a strip's scores. So has `words`, for its
-  // filters.
-  void score(const Kernels& kernels, PatchTask task, Word* words, float* scores) const {
-    const Index strip = kernels.shape.strip, breadth = across_.end - across_.begin;
-    const Index count = (down_.end - down_.begin) * breadth;
-    const Index plane = pixels_.down.pixels * pixels_.across.pixels;
-    float shares[4 * kMaxStrip] = {}, tops[kMaxStrip] = {};
-    task.filters = words, task.shares = shares, task.tops = tops;
-    for (int corner = 0; corner < 4; ++corner) {
-      task.corners[corner] = pixels_.projected + cell(corner) * task.units.count;
-    }
-    for (Index first = 0; first < count; first += strip) {
-      const Index lanes = std::min(strip, count - first);
-      Index places[kMaxStrip];
-      std::fill_n(words, task.units.words * strip, biased_zeros<WordFeatures>(kernels.shape));
-      for (Index lane = 0; lane < lanes; ++lane) {
-        const Index y = down_.begin + (first + lane) / breadth;
-        const Index x = across_.begin + (first + lane) % breadth;
-        places[lane] = y * pixels_.across.pixels + x;
-        const float squares = put_shares(y, x, shares + lane, strip) +
-                              put_filters(places[lane], plane, words + lane, strip);
-        tops[lane] = 128 * std::sqrt(std::max(squares, 1.0f));
-      }
-      kernels.score_patch(task);
-      for (Index label = 0; label < task.classes; ++label) {
-        for (Index lane = 0; lane < lanes; ++lane) {
-          scores[label * plane + places[lane]] =
-              task.scores[label * strip + lane] * kTop / tops[lane];
-        }
-      }
-    }
-  }
-
- private:
-  Index cell(int corner) const {
-    return down_.cells[corner / 2] * pixels_.across.cells + across_.cells[corner % 2];
-  }
-
-  // These two return the squared length of their part of the row.
+  // Returns the squared length of the cells' part of that pixel's row.
   float put_shares(Index y, Index x, float* out, Index step) const {
     const float v = pixels_.down.share[y], u = pixels_.across.share[x];
     const float shares[4] = {(1 - v) * (1 - u), (1 - v) * u, v * (1 - u), v * u};
     float squares = 0;
     for (int a = 0; a < 4; ++a) {
-      out[a * step] = shares[a];
+      out[(a / 2 * kCornersAcross + a % 2) * step] = shares[a];
       for (int b = 0; b < 4; ++b) squares += shares[a] * shares[b] * products_[a][b];
     }
     return squares;
   }
 
-  float put_filters(Index place, Index plane, Word* out, Index step) const {
-    std::int32_t squares = 0;
-    for (Index i = 0; i < pixels_.filter_count; ++i) {
-      const int value = pixels_.filters[i * plane + place];
-      out[i / WordFeatures * step] ^= in_word<WordFeatures>(value, i);
-      squares += value * value;
-    }
-    return float(squares);
+  Index cells[4];
+
+ private:
+  const float* features(int corner) const {
+    return pixels_.cells + cells[corner] * pixels_.cell_size;
   }
 
   const Pixels& pixels_;
-  Run down_, across_;
   float products_[4][4];  // of the corners' features
+};
+
+// Gathers pixels for the kernel, and scores them whenever it is full.
+template <int WordFeatures>
+class Strip {
+ public:
+  // `task` has what all strips share, and room for one's scores. So has `words`, for its filters.
+  Strip(const Kernels& kernels, const Pixels& pixels, PatchTask task, Word* words, float* scores)
+      : kernels_(kernels), pixels_(pixels), task_(task), words_(words), scores_(scores) {
+    task_.filters = words, task_.shares = shares_, task_.tops = tops_;
+    std::fill_n(words, task.units.words * kernels.shape.strip, 0);
+  }
+
+  void add(const Patch& patch, const Lines<WordFeatures>& lines, const Run& down,
+           const Run& across) {
+    const Index strip = kernels_.shape.strip;
+    if (task_.has_two_patches || task_.corners[1] != projected(patch, 0)) score();
+    if (lanes_) enter(patch, 1);
+    for (Index x = across.begin; x < across.end; ++x) {
+      for (Index y = down.begin; y < down.end; ++y) {
+        if (!lanes_) enter(patch, 0);
+        const Index place = places_[lanes_] = y * pixels_.across.pixels + x;
+        const float squares =
+            patch.put_shares(y, x, shares_ + task_.has_two_patches * strip + lanes_, strip) +
+            lines.put(place, task_.units.words, words_ + lanes_, strip);
+        tops_[lanes_] = 128 * std::sqrt(std::max(squares, 1.0f));
+        if (++lanes_ == strip) score();
+      }
+    }
+  }
+
+  void score() {
+    if (!lanes_) return;
+    kernels_.score_patch(task_);
+    const Index strip = kernels_.shape.strip, plane = pixels_.down.pixels * pixels_.across.pixels;
+    for (Index label = 0; label < task_.classes; ++label) {
+      for (Index lane = 0; lane < lanes_; ++lane) {
+        scores_[label * plane + places_[lane]] =
+            task_.scores[label * strip + lane] * kTop / tops_[lane];
+      }
+    }
+    std::fill_n(shares_, kCorners * strip, 0.0f);
+    lanes_ = 0;
+  }
+
+ private:
+  const float* projected(const Patch& patch, int corner) const {
+    return pixels_.projected + patch.cells[corner] * task_.units.count;
+  }
+
+  // As the strip's first patch, or its second.
+  void enter(const Patch& patch, int second) {
+    task_.has_two_patches = second;
+    for (int a = 0; a < 4; ++a) {
+      task_.corners[a / 2 * kCornersAcross + a % 2 + second] = projected(patch, a);
+    }
+  }
+
+  const Kernels& kernels_;
+  const Pixels& pixels_;
+  PatchTask task_;
+  Word* words_;
+  float* scores_;
+  Index lanes_ = 0, places_[kMaxStrip];
+  float shares_[kCorners * kMaxStrip] = {}, tops_[kMaxStrip] = {};
 };
 
 template <int WordFeatures>
@@ -166,13 +224,16 @@ void score_patches(const Machine& machine, const Pixels& pixels, const Projectio
   const std::vector<Run> down = runs(pixels.down), across = runs(pixels.across);
   const PerThread<Word> words(units.rows().words * kMaxStrip, machine.threads);
   const PerThread<float> sums(classes * kMaxStrip, machine.threads);
+  Index longest = 0;
+  for (const Run& run : down) longest = std::max(longest, Lines<WordFeatures>::room(pixels, run));
+  const PerThread<Word> room(longest, machine.threads);
   // A thread takes a whole line of patches, so that two never write to one cache line.
   parallel_for(Index(down.size()), machine.threads, [&](Index line, int thread) {
     const PatchTask task{units.rows(), {}, {}, {}, {}, weight, classes, sums.of(thread)};
-    for (const Run& run : across) {
-      Patch<WordFeatures>(pixels, down[line], run)
-          .score(machine.kernels, task, words.of(thread), scores);
-    }
+    const Lines<WordFeatures> lines(pixels, down[line], machine.kernels.shape, room.of(thread));
+    Strip<WordFeatures> strip(machine.kernels, pixels, task, words.of(thread), scores);
+    for (const Run& run : across) strip.add({pixels, down[line], run}, lines, down[line], run);
+    strip.score();
   });
 }
 

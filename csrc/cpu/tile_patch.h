@@ -7,8 +7,8 @@
 namespace segacil::cpu {
 namespace {
 
-template <class Isa>
-void score_patch(const PatchTask& shared) {
+template <class Isa, int Corners>
+__attribute__((noinline)) void score_between(const PatchTask& shared) {
   using Floats = typename Isa::Floats;
   using T = Tile<Isa>;
   const PatchTask task = shared;
@@ -24,7 +24,8 @@ void score_patch(const PatchTask& shared) {
       for (int r = 0; r < T::kRows; ++r) {
         Floats z = __builtin_convertvector(filtered.at[r][v], Floats);
         SEGACIL_UNROLL
-        for (int corner = 0; corner < 4; ++corner) {
+        for (int corner = 0; corner < kCorners; ++corner) {
+          if (Corners < kCorners && corner % kCornersAcross == 2) continue;
           const Floats share = load<Floats>(task.shares + corner * T::kColumns + v * Isa::kLanes);
           z = Isa::multiply_add(share, everywhere(task.corners[corner][unit + r]), z);
         }
@@ -46,6 +47,11 @@ void score_patch(const PatchTask& shared) {
       }
     }
   }
+}
+
+template <class Isa>
+void score_patch(const PatchTask& task) {
+  task.has_two_patches ? score_between<Isa, kCorners>(task) : score_between<Isa, 4>(task);
 }
 
 }  // namespace
