@@ -56,7 +56,7 @@ def test_the_levels_are_gaussians_and_a_ridge_has_one_curvature():
 @settings(max_examples=12)
 @given(
     size=st.tuples(st.integers(1, 40), st.integers(1, 40)),
-    stride=st.sampled_from([8, 14, 32]),
+    stride=st.sampled_from([1, 2, 7, 8, 14, 32]),
     first=st.integers(0, 50),
     features=st.integers(1, 40),
     filters=st.sampled_from([1, 26, 78]),
