@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-_RETRIAL = 16  # one turn in this many goes to a loser, since the data and the machine's load change
+_RETRIAL = 64  # one turn in this many goes to a loser, since the data and the machine's load change
 
 
 class Race:

@@ -14,6 +14,6 @@ def test_the_fastest_route_leads_and_a_loser_can_come_back(monkeypatch):
                 clock[0] += costs[route]
             yield route
 
-    assert "".join(turns(32)) == "abc" + "b" * 12 + "a" + "b" * 15 + "c"
+    assert "".join(turns(128)) == "abc" + "b" * 60 + "a" + "b" * 63 + "c"
     costs["a"] = 0.5
-    assert "".join(turns(18)) == "b" * 15 + "aaa"
+    assert "".join(turns(66)) == "b" * 63 + "aaa"
