@@ -82,7 +82,7 @@ def learn(
         output.speak_if(team.leads)
         learned, report = learn(model, data, settings, place, output.ConsoleProgress(), team)
     steps = output.count(len(learned.history.steps), "step")
-    has = f"{model} has {len(learned.class_names)} classes, from {steps}"
+    has = f"{model} has {output.count(len(learned.class_names), 'class')}, from {steps}"
     images = f"{report.new} new, {report.changed} changed, {report.unchanged} unchanged"
     step = learned.history.steps[-1]
     added = f"new: {', '.join(step.added)}" if step.added else "no new class"

@@ -79,7 +79,7 @@ def rename(
     with editing(model, output.ConsoleProgress()) as renamed:
         renamed.rename(old, new, join)
     change = f"{old!r} is now {'part of ' * join}{new!r}"
-    output.show(f"{change}. {model} has {len(renamed.class_names)} classes")
+    output.show(f"{change}. {model} has {output.count(len(renamed.class_names), 'class')}")
 
 
 def export(
@@ -119,9 +119,8 @@ def merge(
     from segacil_ext.workflows import editing
 
     merged = editing.merge(models, base, images or [], out, output.ConsoleProgress())
-    output.show(
-        f"{out} has {len(merged.class_names)} classes, from {len(merged.history.steps)} steps"
-    )
+    steps = output.count(len(merged.history.steps), "step")
+    output.show(f"{out} has {output.count(len(merged.class_names), 'class')}, from {steps}")
 
 
 def subtract(

@@ -92,7 +92,8 @@ def percentage(score: float | None) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{number} {noun if number == 1 else plural}"
 
 
 def some_names(names: Sequence[str], of: str = "classes") -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from segacil_ext.objects.numbering import areas
 from segacil_ext.objects.splitting import BLOCK, Objects, Relief, split
 from segacil_ext.raster.grid import Grid
 from segacil_ext.raster.packed import Packed, Spool
@@ -32,13 +33,14 @@ class Counting:
     is_object: Sequence[bool]  # each class
     least: Sequence[float] | None = None  # the pixels of each class's smallest
     by_shape: bool = True  # since it has not learned what two that touch look like
+    min_pixels: float | None = None  # the user's, in place of `least`
 
     def above(self, area: float | None, grid: Grid) -> "Counting":
         """With that least area for every class: in the grid's unit, or else in pixels."""
         if area is None:
             return self
         pixel = float(grid.areas([grid.size[0] / 2], [grid.size[1] / 2])[0]) if grid.scale else 1
-        return replace(self, least=[area / pixel] * len(self.is_object))
+        return replace(self, min_pixels=area / pixel)
 
 
 def find(
@@ -49,6 +51,10 @@ def find(
     table[: len(how.is_object)] = np.multiply(how.is_object, np.arange(len(how.is_object)) + 1)
     kinds = mask.map(table.take)
     least = np.append(0, [_SPECK] * len(how.is_object) if how.least is None else how.least)
+    if how.min_pixels is not None:  # splitting joins specks, and must not join what is unwanted
+        usual = replace(how, least=least[1:].clip(max=how.min_pixels).tolist(), min_pixels=None)
+        found = find(mask, confidence, heights, usual, spool)
+        return _only(found, areas(found.numbers) >= how.min_pixels)
     if heights is None:
         return split(kinds, _shape_of(kinds, spool), least.tolist(), spool)
     kinds = kinds.map(
@@ -73,7 +79,11 @@ def _without_faint(found: Objects, heights: Plane, confidence: Plane) -> Objects
             margins += np.bincount(
                 numbers.ravel(), confidence.read(band).ravel() - float(_CERTAIN), count
             )
-    stays = (is_clear | (margins >= 0)) & (np.arange(count) > 0)
+    return _only(found, is_clear | (margins >= 0))
+
+
+def _only(found: Objects, wanted: Array) -> Objects:
+    stays = wanted & (np.arange(len(wanted)) > 0)
     renumbered = (stays.cumsum() * stays).astype(np.int32)
     return Objects(found.numbers.map(renumbered.take), np.append(0, found.kinds[stays]))
 

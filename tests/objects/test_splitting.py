@@ -90,6 +90,19 @@ def test_a_shape_is_cut_only_at_a_neck(mask, count):
     assert not count or np.array_equal(numbers > 0, mask)
 
 
+@pytest.mark.parametrize("is_learned", [False, True])
+@pytest.mark.parametrize(("area", "count"), [(0, 3), (300, 2), (600, 1), (900, 0)])
+def test_objects_below_the_least_area_are_left_out_and_never_joined(is_learned, area, count):
+    circles = (30, 10, 8), (30, 26, 11), (30, 50, 16)
+    mask = np.any([disc(*own) for own in circles], 0).astype(np.uint8)
+    cores = np.any([disc(y, x, radius - 4) for y, x, radius in circles], 0)
+    heights = (20 + 100 * gaussian_filter(cores * 1.0, 1)).astype(np.uint8) if is_learned else None
+    every = measured(mask, heights)[1]
+    rows = measured(mask, heights, HOW.above(area, Grid(mask.shape)))[1]
+    assert len(rows) == count
+    assert [row["pixels"] for row in rows] == [r["pixels"] for r in every if r["pixels"] >= area]
+
+
 def test_there_may_be_more_than_16_bits_of_them():
     dots = np.zeros((520, 520), np.uint8)
     dots[::2, ::2] = 1
