@@ -27,10 +27,13 @@ class BeforeLastLayer(nn.Module):
 
 def as_encoder(module: nn.Module) -> nn.Module:
     """By its class's name, since torchvision takes a second to import."""
-    kinds = {f"{kind.__module__}.{kind.__name__}" for kind in type(module).__mro__}
-    is_torchvisions = type(module).forward.__module__.startswith("torchvision.")
+    is_wrapped = isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel)
+    inner = module.get_submodule("module") if is_wrapped else module
+    kinds = {f"{kind.__module__}.{kind.__name__}" for kind in type(inner).__mro__}
     known = {f"torchvision.models.segmentation.{own}" for own in ("deeplabv3.DeepLabV3", "fcn.FCN")}
-    return BeforeLastLayer(module) if is_torchvisions and kinds & known else module
+    if kinds & known and type(inner).forward.__module__.startswith("torchvision."):
+        return BeforeLastLayer(inner)
+    return module
 
 
 def first_bands(module: nn.Module) -> int:

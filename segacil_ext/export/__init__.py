@@ -1,7 +1,7 @@
 """A model as one ONNX graph, from an image of any size to its mask."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -15,6 +15,7 @@ from torch.nn.functional import interpolate
 from segacil_ext.encoders.base import Encoder
 from segacil_ext.encoders.preprocessing import as_floats
 from segacil_ext.export.assembly import Assembly
+from segacil_ext.features import Recipe
 from segacil_ext.files.atomic import write_file
 from segacil_ext.head.base import NEVER
 from segacil_ext.labels.table import ClassTable
@@ -40,21 +41,22 @@ def export_onnx(
     """Writes the graph if it predicts as the model does in float32, and says how far it agrees with
     the model as it is. The scorer's encoder becomes float32: no other runtime has our kernels."""
     encoder, intake = scorer.recipe.encoder, scorer.recipe.intake
-    bands, dtype = 3 + len(intake.extras), torch.float32 if intake.floats == "raw" else torch.uint8
+    order, dtype = _order(scorer.recipe), torch.float32 if intake.floats == "raw" else torch.uint8
+    bands = max(order) + 1
     given = _samples(bands) if images is None else map(_middle, islice(images, _MOST_IMAGES))
-    compared = [_as(dtype, image) for image in given]
+    compared = [_as(dtype, image[order]) for image in given]
     predicted = [_predicted(scorer, image, Piece.best_classes) for image in compared]
     precision = "float32"
     encoder.float()
     if isinstance(encoder, Encoder):
         precision, encoder.precision = encoder.precision, precision
-    graph = _graph(scorer, classes, bands, dtype).SerializeToString()
+    graph = _graph(scorer, classes, order, dtype).SerializeToString()
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
 
     def run(image: Tensor) -> list[Tensor]:
-        return list(map(torch.from_numpy, session.run(None, {"image": image.numpy()})))
+        return list(map(torch.from_numpy, session.run(None, {"image": image[:bands].numpy()})))
 
-    _check(scorer, run, bands, dtype)
+    _check(scorer, run, order, dtype)
     write_file(path, graph)
     pairs = zip(compared, predicted, strict=True)
     agreement = (
@@ -67,8 +69,8 @@ def export_onnx(
     if dtype.is_floating_point:
         lines.append("Give it float32, prepared as the images that it has learned")
     elif intake.ranges or intake.extras or intake.channels != (0, 1, 2):
-        order = ", ".join(str(band + 1) for band in (*intake.channels, *intake.extras))
-        lines.append(f"Give it the bands {order} as bytes")
+        numbers = ", ".join(str(band + 1) for band in (*intake.channels, *intake.extras)[:bands])
+        lines.append(f"Give it the bands {numbers} as bytes")
     if intake.ranges:
         lines.append(intake.describe())
     if precision != "float32":
@@ -76,16 +78,25 @@ def export_onnx(
     return ". ".join(lines)
 
 
-def _graph(scorer: Scorer, classes: ClassTable, bands: int, dtype: torch.dtype) -> onnx.ModelProto:
+def _order(recipe: Recipe) -> list[int]:
+    """The input's band for each of a raster's. A network of one or two is given only those."""
+    count, own = 3 + len(recipe.intake.extras), recipe.encoder_bands()
+    is_few = count == 3 and (own == 1 or (own == 2 and recipe.intake.bands == 2))
+    return [band % own if is_few else band for band in range(count)]
+
+
+def _graph(
+    scorer: Scorer, classes: ClassTable, order: Sequence[int], dtype: torch.dtype
+) -> onnx.ModelProto:
     """The recipe's way to scores, through the scorer's stages."""
-    assembly = Assembly(bands, dtype)
+    assembly = Assembly(order, dtype)
     try:
         graph = assembly.finish(scorer.recipe.trace(assembly, scorer.head, scorer.traced_stages))
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).partition("\n")[0]
         raise ValueError(f"torch cannot export this encoder to ONNX: {cause}") from error
     graph.producer_name, graph.producer_version = "segacil_ext", __version__
-    graph.doc_string = f"From an image, ({bands}, H, W), to its mask of class ids, (H, W)."
+    graph.doc_string = f"From an image, ({max(order) + 1}, H, W), to its mask of class ids, (H, W)."
     about = {
         "class_names": classes.names,
         "colours": classes.colours,
@@ -95,13 +106,15 @@ def _graph(scorer: Scorer, classes: ClassTable, bands: int, dtype: torch.dtype) 
     return graph
 
 
-def _check(scorer: Scorer, run: Run, bands: int, dtype: torch.dtype) -> None:
+def _check(scorer: Scorer, run: Run, order: list[int], dtype: torch.dtype) -> None:
     generator = torch.Generator().manual_seed(0)
     equal = pixels = 0
     for sides in _TEST_SIZES:
         size = [min(round(side / (scorer.recipe.scale or 1)), _LONGEST_TEST) for side in sides]
-        blotches = torch.randint(256, (1, bands, 4, 5), generator=generator, dtype=torch.uint8)
-        mask, scores = run(image := _as(dtype, interpolate(blotches, size, mode="nearest")[0]))
+        blotches = torch.randint(256, (1, len(order), 4, 5), generator=generator, dtype=torch.uint8)
+        mask, scores = run(
+            image := _as(dtype, interpolate(blotches, size, mode="nearest")[0, order])
+        )
         own = _predicted(scorer, image, Piece.upsampled)
         equal += int((mask == own.argmax(0)).sum())
         pixels += mask.numel()

@@ -36,14 +36,14 @@ class _Example(NamedTuple):
 class Assembly:
     """A `features.recipe.Graph`."""
 
-    image = "image"
-
-    def __init__(self, bands: int, dtype: torch.dtype) -> None:
-        """An image of floats goes to the encoder as it is."""
-        self._bands, self._dtype, self._takes_bytes = bands, dtype, dtype == torch.uint8
+    def __init__(self, order: Sequence[int], dtype: torch.dtype) -> None:
+        """`image` is the input's bands in that order. Floats go to the encoder as they are."""
+        self._bands, self._dtype, self._takes_bytes = len(order), dtype, dtype == torch.uint8
+        bands = max(order) + 1
         signature = _SIGNATURE.format("uint8" if self._takes_bytes else "float", bands)
         self._graph, self._numbers = parser.parse_graph(signature), count()
-        self._examples = {self.image: _Example((bands, *_EXAMPLE), dtype)}
+        self.image = "image" if bands == len(order) else self._op("Gather", "image", order, axis=0)
+        self._examples = {self.image: _Example((self._bands, *_EXAMPLE), dtype)}
         self._weights: dict[object, str] = {}
 
     def seen(self, bounds: Preprocessing) -> str:

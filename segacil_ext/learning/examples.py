@@ -85,7 +85,7 @@ def from_pairs(
                 f"an image of shape {raster.shape} needs a mask of shape {raster.size}, "
                 f"not {tuple(mask.shape)}"
             )
-        mask = mask.as_subclass(Tensor).reshape(raster.size)
+        mask = _as_ids(mask.as_subclass(Tensor).reshape(raster.size))
         ids = check_labels(mask, ignore_index).short().cpu().numpy()
         marks = Marks(np.where(raster.valid.whole(), ids, IGNORED) if raster.valid else ids)
         if max(marks.held) >= named:
@@ -103,6 +103,16 @@ def from_pairs(
             raster.read(whole(raster.size)).clone(), f"image {number}", is_deep=raster.is_deep
         )
         yield Example(own, marks.with_objects() if objects else marks)
+
+
+def _as_ids(mask: Tensor) -> Tensor:
+    """Loaders that were written for a binary loss give booleans, or floats."""
+    if mask.is_floating_point() and not (mask.frac() == 0).all():
+        raise ValueError(
+            "a mask of floats must hold whole class ids; do not scale it as an image, and resize "
+            "it by the nearest neighbour"
+        )
+    return mask if mask.is_complex() else mask.long()
 
 
 def from_folder(

@@ -59,6 +59,47 @@ def test_torchvisions_networks_give_the_channels_before_their_last_layer(make, s
         model((image - mean) / std)
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        torch.jit.script,
+        lambda own: torch.jit.trace(own, torch.rand(1, 3, 48, 64)),
+        lambda own: torch.export.export(own, (torch.rand(1, 3, 48, 64),)).module(),
+        lambda own: torch.compile(own, backend="eager"),
+        nn.DataParallel,
+    ],
+    ids=["script", "trace", "export", "compile", "parallel"],
+)
+def test_a_module_learns_the_same_in_any_of_torchs_wrappers(wrap):
+    network = nn.Conv2d(3, 16, 4, 4)
+    models = [sx.Segmenter(own, sx.AnalyticHead(16, 32), NAMES) for own in (network, wrap(network))]
+    for model in models:
+        sx.fit_step(model, loader([0]))
+    assert same(*(sums(model.head) for model in models))
+
+
+def test_torchvisions_network_is_found_inside_data_parallel():
+    network, image = (
+        deeplabv3_mobilenet_v3_large(weights_backbone=None).eval(),
+        torch.rand(1, 3, 48, 64),
+    )
+    own, wrapped = (sx.Segmenter(one).encoder for one in (network, nn.DataParallel(network)))
+    assert wrapped(image).equal(own(image))
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float32])
+def test_a_binary_mask_may_be_of_booleans_or_floats(dtype):
+    batch = next(iter(loader()))
+    models = [sx.Segmenter(None, class_names=NAMES[:2], features="pixels") for _ in range(2)]
+    for model, own in zip(models, (dtype, torch.int64), strict=True):
+        sx.fit_step(model, batch["image"], (batch["mask"] == 1).to(own))
+    assert same(*(sums(model.head) for model in models))
+    for wrong in (batch["mask"] / 255, batch["mask"] * torch.nan, batch["mask"] + torch.inf):
+        with pytest.raises(ValueError, match="whole class ids"):
+            sx.fit_step(models[0], batch["image"], wrong)
+
+
 def test_dicts_and_masks_with_a_channel_are_as_pairs():
     models = [sx.Segmenter(None, class_names=NAMES, features="pixels") for _ in range(2)]
     sx.fit_step(models[0], loader())
@@ -137,6 +178,17 @@ def test_an_own_encoder_of_five_bands_is_exported(features, tmp_path):
     assert "bands 1, 2, 3, 4, 5" in report
     assert same(sums(model.head), before)
     assert model.forget(next(samples(bands=5))["image"]) == 1
+
+
+@pytest.mark.parametrize(("bands", "scale"), [(1, None), (2, None), (1, 1.5)])
+def test_the_graph_of_a_network_of_few_bands_takes_those(bands, scale, tmp_path):
+    model = sx.Segmenter(nn.Conv2d(bands, 16, 8, 8), class_names=NAMES, scale=scale)
+    model.head = sx.AnalyticHead(16, 64)
+    sx.fit_step(model, loader(bands=bands))
+    model.export(tmp_path / "model.onnx")
+    mask = model.predict(image := next(samples([7], bands))["image"])
+    assert len(mask.unique()) > 1
+    assert (graph_of(tmp_path / "model.onnx")(image) == mask).float().mean() > 0.99
 
 
 def test_the_agreement_is_with_the_models_own_precision(hub, tmp_path):
