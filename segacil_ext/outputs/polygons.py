@@ -77,17 +77,11 @@ class Polygons(Writer):
         if is_background(self.staged.legend.names[BACKGROUND]):
             mask = mask.map(lambda ids: np.where(ids == BACKGROUND, np.uint8(VOID), ids))
         for geometry, label in shapes.traced(mask, VOID):
-            outer, *holes = map(np.array, geometry["coordinates"])
-            pixels = round(
-                abs(shapes.signed_area(outer)) - sum(abs(shapes.signed_area(r)) for r in holes)
-            )
+            rings = list(map(np.array, geometry["coordinates"]))
+            pixels = round(_without_holes(rings))
             measured: dict[str, Any] = {"pixels": pixels}
             if grid.scale:
-                x, y = (outer.min(0) + outer.max(0)) / 2
-                measured |= {
-                    "area": pixels * float(grid.areas([y], [x])[0]),
-                    "unit": grid.scale.squared,
-                }
+                measured |= {"area": _area(rings, grid), "unit": grid.scale.squared}
             yield geometry, label, measured
 
     def _features(self, regions: list[Region]) -> Iterator[dict[str, Any]]:
@@ -120,6 +114,22 @@ class Polygons(Writer):
             "z": int(place.get("Z", 0 if "T" in place else index)),
             "t": int(place.get("T", 0)),
         }
+
+
+def _without_holes(rings: list[Points]) -> float:
+    outer, *holes = (abs(shapes.signed_area(ring)) for ring in rings)
+    return outer - sum(holes)
+
+
+def _area(rings: list[Points], grid: Grid) -> float:
+    """Each row is made as high as its pixels are large, which may change with the latitude."""
+    if grid.is_even:
+        return _without_holes(rings) * float(grid.areas([0], [0])[0])
+    (left, top), (right, bottom) = rings[0].min(0), rings[0].max(0)
+    heights = np.append(0, grid.areas(np.arange(top, bottom) + 0.5, (left + right) / 2).cumsum())
+    return _without_holes(
+        [np.stack([x, heights[(y - top).astype(int)]], 1) for x, y in map(np.transpose, rings)]
+    )
 
 
 def _on_the_earth(grid: Grid, points: Points) -> Points:

@@ -109,6 +109,19 @@ def test_an_area_is_in_square_metres_on_the_ground(predict, tmp_path, crs, trans
         assert (float(row["area"]), row["unit"]) == (int(row["pixels"]), "um2")
 
 
+def test_the_polygons_of_a_map_of_many_degrees_add_up_to_their_classes_areas(predict, tmp_path):
+    place = {"crs": "EPSG:4326", "transform": Affine(1, 0, 0, 0, -1.5, 80)}
+    out = predict(save(tmp_path / "a.tif", folders.scene(0, NAMES)[0], **place), "--polygons")
+    found = [
+        one["properties"]
+        for one in json.loads((out / "polygons/a.geojson").read_text())["features"]
+    ]
+    for row in table(out / "areas.csv")[1:]:
+        own = sum(one["area"] for one in found if one["class"] == row["class"])
+        assert own == pytest.approx(float(row["area"]), rel=1e-9)
+        assert own
+
+
 @pytest.mark.parametrize(
     ("axes", "options"),
     [

@@ -101,6 +101,36 @@ def test_shapes_that_do_not_fit_are_refused(root, clean, listed, crs, message):
         sx.open_folder(root)
 
 
+def names_of(root):
+    return sx.open_folder(root).class_names
+
+
+@pytest.mark.parametrize("attribute", [lambda n: {"LC": NAMES[n]}, lambda n: {"id": 10 * n}])
+def test_shapes_of_several_kinds_never_become_one_class_unasked(root, clean, attribute):
+    save_geojson(root / "masks/0.geojson", outlines(TRUTH, UTM, attribute) * 2, UTM)
+    (root / "classes.txt").write_text("thing")
+    assert names_of(root) == ["background", "thing"]
+    (root / "classes.txt").unlink()
+    with pytest.raises(ValueError, match=r"attribute '(lc|id)' may hold classes"):
+        sx.open_folder(root)
+
+
+def test_numbers_and_measurements_of_shapes_are_no_kinds(root, clean):
+    listed = outlines(TRUTH, UTM, lambda n: {})
+    for n, one in enumerate(listed):
+        one["properties"] = {"id": n, "name": f"roof {n}", "area": n + 0.5, "uuid": f"a{n}b"}
+    save_geojson(root / "masks/0.geojson", listed, UTM)
+    (root / "classes.txt").unlink()
+    assert names_of(root) == ["background", "object"]
+
+
+@pytest.mark.filterwarnings("ignore:the shapes' class")
+def test_a_list_of_one_kind_does_not_take_the_others_for_it(root, clean):
+    save_geojson(root / "masks/0.geojson", outlines(TRUTH, UTM, lambda n: {"LC": NAMES[n]}), UTM)
+    (root / "classes.txt").write_text("\n".join(NAMES[:2]))
+    assert np.array_equal(mask_of(root, outside="background"), TRUTH)
+
+
 def test_what_lies_outside_is_unlabelled_if_the_shapes_are_samples(root, clean):
     few = np.zeros_like(TRUTH)
     few[:4, :4], few[9:12, 9:12] = 1, 2

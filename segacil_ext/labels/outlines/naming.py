@@ -1,6 +1,6 @@
 """Which of the shapes' attributes holds their classes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from segacil_ext.labels.classes import IGNORE_NAME, VOID
@@ -21,7 +21,10 @@ _SURE = (
 )
 _CODES = "code", "class_id", "classid", "classvalue", "value", "dn", "gridcode", "c_id", "group"
 _QUPATHS_VOID = "ignore*"
+_QUPATHS_OWN = "objecttype", "object_type", "islocked"
 _LARGEST_CODE = 65534
+
+Columns = Mapping[str, Sequence[str | int | None]]
 
 
 def labels_of(shapes: Sequence[Shape], classes: Listing, findings: Findings) -> list[int]:
@@ -40,12 +43,14 @@ def labels_of(shapes: Sequence[Shape], classes: Listing, findings: Findings) -> 
 
     fitting = filter(is_listed, [*ranked, *used] if classes.lines else ())
     named = (key for key in ranked if key in _SURE or not classes.lines)
-    if (key := next(fitting, None) or next(named, None)) is None:
+    if (key := next(fitting, None) or next(named, None) or _most_listed(columns, classes)) is None:
         if len(classes.names) > 2:
             raise ValueError(
                 f"no attribute of the shapes holds the classes of {classes.source}; they have "
                 f"{', '.join(used) or 'none'}. Give each shape its name, as the attribute 'class'"
             )
+        if not is_single:
+            _refuse_kinds(columns)
         return [1 if is_single else classes.add("object", findings)] * len(shapes)
     if unnamed := columns[key].count(None):
         findings.warnings.append(f"{unnamed} shapes have no {key!r}, so their pixels are void")
@@ -57,6 +62,29 @@ def labels_of(shapes: Sequence[Shape], classes: Listing, findings: Findings) -> 
             [columns[k] for k in (key, *_CODES, "id") if k in used],
         )
     return [labels.get(value, VOID) for value in columns[key]]
+
+
+def _most_listed(columns: Columns, classes: Listing) -> str | None:
+    """The attribute that has the most of a list's names, though it has others too."""
+    counts = {
+        key: sum(bool(classes.table.find(value)) for value in own if isinstance(value, str))
+        for key, own in columns.items()
+    }
+    return max(filter(counts.get, counts), key=counts.__getitem__, default=None)
+
+
+def _refuse_kinds(columns: Columns) -> None:
+    """The shapes are about to be one class. Words, or numbers that recur, may say otherwise."""
+    for key, own in columns.items():
+        words = {value.rstrip("0123456789-_ ") for value in own if isinstance(value, str)} - {""}
+        numbers = {str(value) for value in own if isinstance(value, int)}
+        are_words = len(words) > 1 and not any(map(str.isdigit, "".join(words)))
+        if key not in _QUPATHS_OWN and (are_words or 1 < len(numbers) <= len(own) / 2):
+            raise ValueError(
+                f"the shapes' attribute {key!r} may hold classes, such as "
+                f"{', '.join(sorted(words if are_words else numbers)[:3])}. Rename it 'class', or "
+                "write a classes.txt with the classes, or with one name for all the shapes"
+            )
 
 
 def _plain(value: Any) -> str | int | None:
