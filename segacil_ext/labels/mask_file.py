@@ -23,7 +23,7 @@ _INVERTED = [(level,) * 3 for level in range(255, -1, -1)]  # how ImageJ shows a
 
 # A mask has at most 256 meanings; far more values than that can only be blends.
 _MOST_VALUES = 1024
-_TOP = 65535
+_TOP, _LARGE, _PACKED_WHITE = 65535, 2**30, 0xFFFFFF
 
 
 class MaskFile(NamedTuple):
@@ -69,23 +69,32 @@ def read_levels(file: MaskFile, least: int | None = None) -> Plane:
         )
 
     def levels(own: Array) -> Array:
-        known = (
-            np.nan_to_num(own).clip(-(own.dtype.kind != "u"), 2**30)
-            if own.dtype.itemsize > 2
-            else own
-        )
-        return np.where(
-            known < 0, np.int32(NO_DATA), known.astype(np.int32) * (known >= (least or 0))
-        )
+        return np.where(own < 0, np.int32(NO_DATA), own.astype(np.int32) * (own >= (least or 0)))
 
+    values = _narrowed(values) if values.dtype.itemsize > 2 else values
     return _on_its_image(file, values.map(levels), valid)
+
+
+def _narrowed(values: Plane) -> Plane:
+    """To fit int32. Huge numbers stay apart and in order, and the largest of 32 bits is of 16."""
+    huge = np.unique(np.concatenate([np.unique(band[band > _LARGE]) for band in values]))
+
+    def narrow(own: Array) -> Array:
+        known = np.nan_to_num(own).clip(-(own.dtype.kind != "u"), _LARGE)
+        if len(huge):
+            known = known.astype(np.int32) + np.searchsorted(huge, own, "right") * (own > _LARGE)
+            known[own == 2**32 - 1] = _TOP
+        return np.asarray(known)
+
+    return values.map(narrow)
 
 
 def read_numbers(file: MaskFile) -> Plane:
     """Of a mask that gives each object a number or a colour. 255 is void, unless 254 is used."""
     values, _, valid, channels = _stored(file)
     if values.depth and not channels:
-        return _on_its_image(file, values.map(partial(_packed_colours, file.path)), valid)
+        colours = values.map(partial(_packed_colours, file.path))
+        return _on_its_image(file, _on_black(file.path, colours), valid)
     levels = kept(read_levels(file))
     held = {n for n in (VOID - 1, VOID, _TOP - 1, _TOP) for band in levels if (band == n).any()}
     void = [n for n in (VOID, _TOP) if n in held and n - 1 not in held]
@@ -95,6 +104,20 @@ def read_numbers(file: MaskFile) -> Plane:
         if void and not is_all
         else levels
     )
+
+
+def _on_black(path: Path, colours: Plane) -> Plane:
+    """Objects that have a colour each may lie on white. On any other colour, that could be one."""
+    codes, counts = np.unique(colours.glance(), return_counts=True)
+    commonest = int(codes[counts.argmax()])
+    if commonest == _PACKED_WHITE and counts.max() > 2 * counts[codes == 0].sum():
+        return colours.map(lambda own: own ^ _PACKED_WHITE)
+    if codes[0] and counts.max() > 2 * np.sort(counts)[:-1].max(initial=0):
+        raise ValueError(
+            f"{path} has no black, and #{commonest:06x} may be its background or an object; save "
+            "a number for each object, and 0 for the background"
+        )
+    return colours
 
 
 def smoothed(fault: str, remedy: str = "") -> ValueError:
@@ -255,5 +278,5 @@ def _packed_colours(path: Path, pixels: Array) -> Array:
         # What is transparent is background. If all that shows is black, the alpha is the mask.
         codes[alpha == 0] = 0
         if not codes.any():
-            codes[alpha > 0] = 0xFFFFFF
+            codes[alpha > 0] = _PACKED_WHITE
     return codes

@@ -28,6 +28,11 @@ def of_learning(tally: Tally, names: Sequence[str], counts: Sequence[int]) -> No
             "of a cell; start a model with pixel features, or mark more"
         )
         raise about(ValueError(message), "pixels")
+    if tally.new + tally.changed and sum(map(bool, counts)) == 1:
+        warn(
+            f"only {names[counts.index(max(counts))]!r} has labelled pixels so far, so it is "
+            "predicted everywhere; label the background too, or another class"
+        )
     if tally.united:
         warn(f"{tally.united} of the images had been counted more than once, and now count once")
     if tally.sketched:

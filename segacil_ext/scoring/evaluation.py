@@ -87,16 +87,13 @@ def evaluate(
         may_count = not (within or paper.on_strokes)
         counts = may_count and bool(scorer.lore or paper.has_objects)
         read = partial(_read, scorer.recipe.intake, within, counts)
-        pairs, has_objects = (
-            paper.progress.read(read, samples, "Evaluating"),
-            has_objects or counts,
-        )
+        pairs = paper.progress.read(read, samples, "Evaluating")
         decide = partial(_as_the_folder_sees_it, scorer, seen_as, counts)
         for raster, (mask, objects), windows in scorer.windows(pairs, decide):
             own, known = Confusion(len(names), VOID), mask.map(truth.take)
             scored_windows = map(partial(_add, own, known), windows)
             if objects:
-                how = scorer.counting(names)
+                how, has_objects = scorer.counting(names), True
                 found = find(*gathered(raster.size, scored_windows), how)
                 matches.add(
                     _true_objects(known, objects, how), found, known.map(lambda own: own != VOID)

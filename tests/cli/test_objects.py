@@ -132,6 +132,12 @@ def test_evaluate_scores_them_and_holds_images_out(run, model, test, tmp_path):
     assert "2 new" in run("learn", model, "--data", test)
 
 
+def test_parts_that_are_held_out_have_no_scores_of_objects(run, test, tmp_path):
+    run("learn", model := tmp_path / "model", "--data", test, "--objects", *QUICK)
+    scores = json.loads(run("evaluate", model, "--data", test, "--json"))
+    assert (scores["held_out"]["by"], scores["objects"]) == ("blocks", None)
+
+
 def test_any_model_counts_by_shape_and_its_objects_go_when_they_are_not_asked_for(
     run, test, tmp_path
 ):
