@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from segacil_ext.labels.classes import IGNORE_NAME, is_background, name_key
+from segacil_ext.labels.classes import IGNORE_NAME, Colour, is_background, name_key
 from segacil_ext.labels.findings import Findings
 from segacil_ext.labels.listing import Line, Listing, from_lines
 from segacil_ext.labels.text import lines_of, read_lines
@@ -19,8 +19,12 @@ _HEADER = re.compile(f"{_ID}?{_NAME}|{_NAME}{_ID}")
 _TITLE = re.compile(
     r".*:|\D*\b(classes|labels|categories|legend|(class|label) (list|names))\b.*", re.I
 )
-_RULE = re.compile(r"[-=_*~]{3,}|[][{}]")  # or a bracket around the list
-_BULLET = re.compile(r"[-*+\u2022\u2013]\s+(.+)")
+_RULE = re.compile(r"[-=_*~]{3,}|[-:\t]{3,}|[][{}]")  # or a bracket around the list
+_BULLET = re.compile(r"(?:[-*+\u2022\u2013]|[a-z]\))\s+(.+)")
+_WORD_BEFORE_ID = re.compile(r"(?:class|label|id)\s*(\d+\s*[-:=].+)", re.I)
+_COLOURED = re.compile(
+    r"(.*?[^\s,;:])[\s,;:(]+" + r"[\s,;]+".join([r"(\d{1,3}|[rgb])"] * 3) + r"[):]*", re.I
+)
 
 _TIE = r"\s*(?:[,;:=\t]|[-=]>|\u2192)\s*|\s+[-\u2013]\s+"
 _ID_FIRST = re.compile(
@@ -62,16 +66,20 @@ def _read(path: Path, findings: Findings, of_shapes: bool) -> Listing:
 
 
 def _from_text(read: list[str], path: Path, findings: Findings, of_shapes: bool) -> Listing:
-    texts = _entries(read, path, findings)
-    found = [] if path.name == "labelmap.txt" else _with_own_ids(texts, path)
-    if path.name == "labelmap.txt":
+    texts, is_label_map = _entries(read, path, findings), path.name == "labelmap.txt"
+    texts, colours = (texts, {}) if is_label_map else _without_colours(texts)
+    found = [] if is_label_map else _with_own_ids(texts, path)
+    if is_label_map:
         lines = [_label_map_line(value, text, path) for value, text in enumerate(texts)]
     elif found:
         lines = _with_distinct_ids(
-            [Line(int(one["id"]), _unquoted(one["name"])) for one in found], path
+            [Line(int(one["id"]), _unquoted(one["name"]), colours.get(one[0])) for one in found],
+            path,
         )
     else:
-        lines = [Line(value, _unquoted(text)) for value, text in enumerate(texts)]
+        lines = [
+            Line(value, _unquoted(text), colours.get(text)) for value, text in enumerate(texts)
+        ]
     if [line.name for line in lines[:2]] == [IGNORE_NAME, "_background_"]:  # labelme counts from -1
         lines = [line._replace(value=line.value - 1) for line in lines[1:]]
     has_background = any(name_key(line.name) in ("background", "bg") for line in lines)
@@ -92,8 +100,9 @@ def _entries(read: list[str], path: Path, findings: Findings) -> list[str]:
     if len(texts) > 2 and _RULE.fullmatch(texts[1]) and not _RULE.fullmatch(texts[0]):
         findings.notes.append(f"{path}: {texts.pop(0)!r} is taken to be a title")
     texts = [text for text in texts if not _RULE.fullmatch(text)]
-    if path.name != "labelmap.txt" and texts[1:] and not _with_id(texts[0]):
-        heads_ids = all(map(_with_id, texts[1:])) and texts[2:] and not is_background(texts[0])
+    may_be_title = texts[1:] and not (_with_id(texts[0]) or is_background(texts[0].split(":")[0]))
+    if path.name != "labelmap.txt" and may_be_title:
+        heads_ids = all(map(_with_id, texts[1:])) and texts[2:]
         if _TITLE.fullmatch(texts[0]) or (
             heads_ids
             and " " in texts[0]
@@ -105,8 +114,19 @@ def _entries(read: list[str], path: Path, findings: Findings) -> list[str]:
     if len(texts) == 1 and path.name != "labelmap.txt":  # all on one line
         parts = re.split(r"\s*[,;\t]\s*|\s+/\s+", texts[0].strip("[]{}"))
         texts = parts if "background" in name_key(parts[0]) and not parts[-1].isdecimal() else texts
-    bullets = [found[1] for text in texts if (found := _BULLET.fullmatch(text))]
-    return bullets if len(bullets) == len(texts) else texts
+    for form in (_BULLET, _WORD_BEFORE_ID):
+        bare = [found[1] for text in texts if (found := form.fullmatch(text))]
+        texts = bare if len(bare) == len(texts) else texts
+    return texts
+
+
+def _without_colours(texts: list[str]) -> tuple[list[str], dict[str, Colour]]:
+    """If every line ends in red, green and blue. A header may name those."""
+    found = [match.groups() for text in texts if (match := _COLOURED.fullmatch(text))]
+    rows = [row for row in found if "".join(row[1:]).isdecimal()]
+    colours = {text: (int(red), int(green), int(blue)) for text, red, green, blue in rows}
+    fits = len(found) == len(texts) and len(rows) > 1 and max(map(max, colours.values())) <= 255
+    return ([row[0] for row in rows], colours) if fits else (texts, {})
 
 
 def _table(path: Path) -> list[Line]:
@@ -130,6 +150,8 @@ def _table_line(entry: dict[str, str], path: Path) -> Line:
 
 def _cleaned(text: str) -> str:
     """A spreadsheet ends a line with its empty cells, and may quote all of it."""
+    if row := re.fullmatch(r"\s*\|\s*(.+?)\s*\|\s*", text):  # of a table in Markdown
+        text = re.sub(r"\s*\|\s*", "\t", row[1])
     return _COMMENT.sub("", _unquoted(text.rstrip(",;\t "))).strip()
 
 

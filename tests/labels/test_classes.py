@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import segacil_ext as sx
@@ -55,6 +56,12 @@ def test_names_differ_by_more_than_case_spacing_or_punctuation():
         ("classes.txt", b"My street classes\n\nbackground\ncar\ntree"),
         ("classes.txt", b"Street scenes\n0 background\n1 car\n2 tree"),
         ("classes.txt", b"background, car, tree"),
+        ("classes.txt", b"a) background\nb) car\nc) tree"),
+        ("classes.txt", b"Class 0: background\nClass 2: tree\nClass 1: car"),
+        ("classes.txt", b"| id | name |\n|---|:--|\n| 0 | background |\n| 2 | tree |\n| 1 | car |"),
+        ("classes.txt", b"name,r,g,b\nbackground,0,0,0\ncar,0,0,142\ntree,107,142,35"),
+        ("classes.txt", b"tree: 2 (107, 142, 35)\ncar: 1 (0, 0, 142)"),
+        ("classes.txt", b"background:0,0,0::\ncar:0,0,142::\ntree:107,142,35::"),
         ("_classes.csv", b"Pixel Value, Class\n0, background\n1, car\n2, tree"),
         ("_classes.csv", b'"Pixel Value";" Class"\r\n0;" background"\r\n1;" car"\r\n2;" tree"'),
         ("_classes.csv", b"sep=;\nClass;Note;Pixel Value\ntree;;2.0\ncar;red;1.0\nbackground;;0"),
@@ -70,6 +77,13 @@ def test_each_list_reads_as_the_clean_one(root, name, content):
     (root / name).write_bytes(content)
     assert digest(root) == clean
     assert not inspected(root)[1].warnings
+
+
+def test_the_colours_of_a_list_read_masks_in_colour(root):
+    clean, colours = digest(root), np.uint8([[9, 9, 0], [0, 0, 142], [107, 142, 35]])
+    (root / "classes.txt").write_text("2,tree,107,142,35\n1,car,0,0,142\n0,background,9,9,0")
+    rewrite(root / "masks", lambda mask: colours[mask])
+    assert digest(root) == clean
 
 
 def test_a_folder_may_number_its_classes_in_its_own_way(root):
