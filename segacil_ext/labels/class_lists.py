@@ -12,7 +12,7 @@ from segacil_ext.labels.text import lines_of, read_lines
 
 _LISTS = ("classes.txt", "labelmap.txt", "class_names.txt", "labels.txt", "_classes.csv")
 
-_COMMENT = re.compile(r"^(#(?!\d)|//).*|\s#\s.*")  # "C#" and "#8 screw" are names
+_COMMENT = re.compile(r"^(#(?!\d)|//|```).*|\s#\s.*")  # "C#" and "#8 screw" are names
 _ID = "(#?(id|index|idx|value|code|pixelvalue|classid|labelid))"
 _NAME = "(names?|class|classes|labels?|category|categories|(class|label|category)names?)"
 _HEADER = re.compile(f"{_ID}?{_NAME}|{_NAME}{_ID}")
@@ -22,6 +22,7 @@ _TITLE = re.compile(
 _RULE = re.compile(r"[-=_*~]{3,}|[-:\t]{3,}|[][{}]")  # or a bracket around the list
 _BULLET = re.compile(r"(?:[-*+\u2022\u2013]|[a-z]\))\s+(.+)")
 _WORD_BEFORE_ID = re.compile(r"(?:class|label|id)\s*(\d+\s*[-:=].+)", re.I)
+_COLOURS_HEADER = re.compile(r"\br[\s,;]+g[\s,;]+b\b", re.I)
 _COLOURED = re.compile(
     r"(.*?[^\s,;:])[\s,;:(]+" + r"[\s,;]+".join([r"(\d{1,3}|[rgb])"] * 3) + r"[):]*", re.I
 )
@@ -67,7 +68,7 @@ def _read(path: Path, findings: Findings, of_shapes: bool) -> Listing:
 
 def _from_text(read: list[str], path: Path, findings: Findings, of_shapes: bool) -> Listing:
     texts, is_label_map = _entries(read, path, findings), path.name == "labelmap.txt"
-    texts, colours = (texts, {}) if is_label_map else _without_colours(texts)
+    texts, colours = (texts, {}) if is_label_map else _without_colours(texts, path)
     found = [] if is_label_map else _with_own_ids(texts, path)
     if is_label_map:
         lines = [_label_map_line(value, text, path) for value, text in enumerate(texts)]
@@ -120,12 +121,14 @@ def _entries(read: list[str], path: Path, findings: Findings) -> list[str]:
     return texts
 
 
-def _without_colours(texts: list[str]) -> tuple[list[str], dict[str, Colour]]:
+def _without_colours(texts: list[str], path: Path) -> tuple[list[str], dict[str, Colour]]:
     """If every line ends in red, green and blue. A header may name those."""
     found = [match.groups() for text in texts if (match := _COLOURED.fullmatch(text))]
     rows = [row for row in found if "".join(row[1:]).isdecimal()]
     colours = {text: (int(red), int(green), int(blue)) for text, red, green, blue in rows}
     fits = len(found) == len(texts) and len(rows) > 1 and max(map(max, colours.values())) <= 255
+    if not fits and (rows[1:] or any(map(_COLOURS_HEADER.search, texts))):
+        raise ValueError(f"{path}: end every line in red,green,blue from 0 to 255, or none")
     return ([row[0] for row in rows], colours) if fits else (texts, {})
 
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _SAMPLED = 2**9  # pixels along a side
 _STRAY_SHARE = 1e-3  # of an image, that may be hot or dead pixels
 _FAR = 0.25  # of a range's length
+_FILL_GAP = 4  # such lengths, from the rest to a value that only fills
 _FOOT, _HEAD = 12, 64  # levels
 _DOUBLINGS = 6  # of the range's length, which take three quarters of those
 _WHOLE_SCALES = (0, 1), (0, 65535)
@@ -60,13 +61,22 @@ def measure(picture: Picture) -> Levels:
                     samples[band].append(known[:: some[..., 0].size // wanted | 1].astype(float))
                     ends[band] += float(known.min()), float(known.max())
         for parts, own in zip(samples, ends, strict=True):
-            shares = _STRAY_SHARE, 1 - _STRAY_SHARE
-            low, high = (
-                np.quantile(np.concatenate(parts), shares).tolist() if parts else (np.inf, -np.inf)
-            )
+            low, high = _bulk(np.concatenate(parts)) if parts else (np.inf, -np.inf)
             found.append([min(own, default=low), low, high, max(own, default=high)])
     copies = 3 if values.depth == 1 else 1
     return Levels(values.depth * copies, picture.in_colour, _white(values.dtype), found * copies)
+
+
+def _bulk(sample: NDArray[np.float64]) -> tuple[float, float]:
+    """Its ends, less strays, and less a value such as -9999 that its file does not declare."""
+    shares = _STRAY_SHARE, 1 - _STRAY_SHARE
+    low, high = np.quantile(sample, shares).tolist()
+    inner = sample[(sample > sample.min()) & (sample < sample.max())]
+    if len(inner) < _FAR_SHARE * len(sample):
+        return low, high
+    first, last = np.quantile(inner, shares).tolist()
+    gap = _FILL_GAP * (last - first) or np.inf
+    return first if first - low > gap else low, last if high - last > gap else high
 
 
 @dataclass(frozen=True)
@@ -319,6 +329,8 @@ def _ranges(seen: Sequence[Levels]) -> list[tuple[float, float]]:
 
 
 def _range(found: NDArray[np.float64], whites: set[float]) -> tuple[float, float]:
+    if (varies := found[:, 0] < found[:, 3]).any():  # a flat image may be all fill
+        found = found[varies]
     (least, low), (high, most) = found[:, :2].min(0).tolist(), found[:, 2:].max(0).tolist()
     if not least < most:
         return 0, max(most, 1)

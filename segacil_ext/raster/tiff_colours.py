@@ -26,6 +26,8 @@ def palette(page: Any) -> Palette:
 def _picture(own: Stored, name: str, bands: int, as_stored: bool) -> Picture:
     """For an `Intake` with those settings."""
     values, page, no_data = own.values, own.page, own.header.no_data
+    if values.dtype.kind == "c":
+        raise ValueError(f"{name} holds complex numbers; export their amplitude")
     kind, is_one_page = page.photometric, values.depth == page.samplesperpixel
     is_bytes = values.dtype.itemsize == 1 and values.dtype != np.int8
     values, alpha = _without_alpha(values, page, bands) if is_one_page else (values, None)

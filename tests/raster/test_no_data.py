@@ -68,6 +68,24 @@ def test_no_data_is_as_if_the_image_ended_there(tmp_path, form):
     assert np.sum(model.evaluate(root, hold_out=False)["confusion"]["pixels"]) == VALID.sum()
 
 
+@pytest.mark.filterwarnings("ignore:.*far from")
+@pytest.mark.parametrize(("dtype", "fill"), [("i2", -9999), ("f4", -3.4e38), ("u2", 65535)])
+def test_a_fill_that_is_not_declared_is_no_part_of_the_range(tmp_path, dtype, fill):
+    root, (image, truth) = maps.write(tmp_path, [0, 1]), folders.scene(0, NAMES)
+    save(root / "images/0.tif", blanked(image, dtype, fill))
+    save(root / "images/1.tif", np.full(image.shape, fill, dtype))
+    save(root / "masks/0.tif", np.where(VALID, truth, np.uint8(255)))
+    save(root / "masks/1.tif", np.full_like(truth, 255))
+    model = learned(root)
+    assert all(-100 < low < high < 400 for low, high in model.intake.ranges)
+    assert (model.predict(root / "images/0.tif").numpy() == truth)[VALID].mean() > 0.95
+
+
+def test_complex_numbers_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="export their amplitude"):
+        read_picture(save(tmp_path / "a.tif", np.ones((4, 4), np.complex64)))
+
+
 def test_a_pure_colour_is_data_though_zero_is_not(tmp_path):
     image = np.uint8([[[255, 0, 0], [0, 0, 0]]])
     assert read_picture(save(tmp_path / "a.tif", image, nodata=0)).valid.whole().tolist() == [
