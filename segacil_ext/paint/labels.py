@@ -143,8 +143,14 @@ class Labels:
         if source:
             texts.add_text(_COPIED, _hash(mask))
             texts.add_text(_SOURCE, source)
+        is_first = not item.mask.exists()
         write_file(item.mask, encoded(picture, "PNG", pnginfo=texts, compress_level=1))
-        item.keep()
+        try:
+            item.keep()
+        except OSError:
+            if is_first:  # or the next image of that name would inherit it
+                item.mask.unlink()
+            raise
 
     def _enter(self, item: Item, mask: Mask) -> None:
         self.pixels[item] = counted(mask)

@@ -11,6 +11,7 @@ from PIL import Image
 import segacil_ext as sx
 from segacil_ext.paint import follower
 from segacil_ext.paint.overlay import Overlay
+from segacil_ext.paint.watcher import Watcher
 from segacil_ext.raster.images import find_images
 from segacil_ext.settings import MaskSettings
 from tests import folders
@@ -209,6 +210,17 @@ def test_strokes_outlive_their_image_and_stay_out_of_other_commands(images):
     (images / "a.png").unlink()
     with opened(images) as workspace:
         assert len(settled(workspace)["labelled"]) == 2
+
+
+def test_a_first_stroke_on_an_image_that_has_just_gone_leaves_no_mask_behind(images, monkeypatch):
+    monkeypatch.setattr(Watcher, "rescan", lambda _: False)
+    with opened(images) as workspace:
+        edit(workspace, "add", name="car")
+        settled(workspace)
+        (images / "0.png").unlink()
+        with pytest.raises(FileNotFoundError):
+            stroke(workspace, 1, 40)
+    assert not list((images / "painted/masks").iterdir())
 
 
 def test_masks_of_background_alone_are_not_read_as_a_white_object(images):
