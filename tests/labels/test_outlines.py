@@ -145,6 +145,25 @@ def test_what_lies_outside_is_unlabelled_if_the_shapes_are_samples(root, clean):
     assert sx.open_folder(root).survey().dataset.classes.given_codes == {1: 10, 2: 20}
 
 
+@pytest.mark.parametrize(
+    ("region", "own"),
+    [
+        ({"classification": {"name": "Region*"}}, {"classification": {"name": "car"}}),
+        ({}, {"objectType": "cell"}),
+    ],
+)
+def test_qupaths_region_is_where_the_background_is_known(root, clean, region, own):
+    (root / "classes.txt").unlink()
+    wanted = np.full_like(TRUTH, 255)
+    wanted[5:30, 5:40], wanted[10:15, 10:20] = 0, 1
+    listed = [
+        *outlines(np.uint8(wanted == 1), None, lambda _: {"objectType": "annotation"} | own),
+        *outlines(np.uint8(wanted < 2), None, lambda _: {"objectType": "annotation"} | region),
+    ]
+    (root / "masks/0.geojson").write_text(json.dumps(listed))
+    assert np.array_equal(mask_of(root), wanted)
+
+
 def test_a_mask_on_another_grid_is_aligned(root):
     clean = digest(root)
     save(root / "masks/0.tif", TRUTH[::CELL, ::CELL], transform=PLACE @ Affine.scale(CELL))

@@ -217,7 +217,7 @@ def test_a_first_stroke_on_an_image_that_has_just_gone_leaves_no_mask_behind(ima
     with opened(images) as workspace:
         edit(workspace, "add", name="car")
         settled(workspace)
-        (images / "0.png").unlink()
+        workspace.catalogue.items[0].original.unlink()
         with pytest.raises(FileNotFoundError):
             stroke(workspace, 1, 40)
     assert not list((images / "painted/masks").iterdir())

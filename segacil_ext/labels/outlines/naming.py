@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from segacil_ext.labels.classes import IGNORE_NAME, VOID
+from segacil_ext.labels.classes import BACKGROUND, IGNORE_NAME, VOID
 from segacil_ext.labels.findings import Findings
 from segacil_ext.labels.listing import Listing
 from segacil_ext.labels.outlines.files import Shape
@@ -20,7 +20,7 @@ _SURE = (
     "c_name",
 )
 _CODES = "code", "class_id", "classid", "classvalue", "value", "dn", "gridcode", "c_id", "group"
-_QUPATHS_VOID = "ignore*"
+_QUPATHS_VOID, _QUPATHS_REGION = "ignore*", "Region*"
 _QUPATHS_OWN = "objecttype", "object_type", "islocked"
 _LARGEST_CODE = 65534
 
@@ -29,8 +29,28 @@ Columns = Mapping[str, Sequence[str | int | None]]
 
 def labels_of(shapes: Sequence[Shape], classes: Listing, findings: Findings) -> list[int]:
     """Of all a folder's shapes. A class that is not listed is added."""
-    if not shapes:
-        return []
+    is_ground = _grounds(shapes)
+    others = [one for one, own in zip(shapes, is_ground, strict=True) if not own]
+    labels = iter(_labels(others, classes, findings) if others else ())
+    return [BACKGROUND if own else next(labels) for own in is_ground]
+
+
+def _grounds(shapes: Sequence[Shape]) -> list[bool]:
+    """QuPath's users mark where they have labelled by a Region*, or by the plain annotation that
+    their detections lie in."""
+    kinds = [
+        one.attributes.get("objecttype") or one.attributes.get("object_type") for one in shapes
+    ]
+    has_detections = "cell" in kinds or "detection" in kinds
+    return [
+        name == _QUPATHS_REGION or (has_detections and kind == "annotation" and name is None)
+        for kind, name in zip(
+            kinds, (one.attributes.get("classification") for one in shapes), strict=True
+        )
+    ]
+
+
+def _labels(shapes: Sequence[Shape], classes: Listing, findings: Findings) -> list[int]:
     keys = dict.fromkeys(key for one in shapes for key in one.attributes)
     columns = {key: [_plain(one.attributes.get(key)) for one in shapes] for key in keys}
     used = {key: set(own) - {None} for key, own in columns.items() if set(own) != {None}}
