@@ -153,6 +153,7 @@ def _table_line(entry: dict[str, str], path: Path) -> Line:
 
 def _cleaned(text: str) -> str:
     """A spreadsheet ends a line with its empty cells, and may quote all of it."""
+    text = re.sub(r"(\s{8})\s+", r"\1", text)  # a long gap would make every pattern slow
     if row := re.fullmatch(r"\s*\|\s*(.+?)\s*\|\s*", text):  # of a table in Markdown
         text = re.sub(r"\s*\|\s*", "\t", row[1])
     return _COMMENT.sub("", _unquoted(text.rstrip(",;\t "))).strip()
