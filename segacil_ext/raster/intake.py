@@ -32,6 +32,7 @@ _SAMPLED = 2**9  # pixels along a side
 _STRAY_SHARE = 1e-3  # of an image, that may be hot or dead pixels
 _FAR = 0.25  # of a range's length
 _FILL_GAP = 4  # such lengths, from the rest to a value that only fills
+_TOPS = 32767, 65535  # a fill is one of these, or huge, or negative
 _FOOT, _HEAD = 12, 64  # levels
 _DOUBLINGS = 6  # of the range's length, which take three quarters of those
 _WHOLE_SCALES = (0, 1), (0, 65535)
@@ -76,7 +77,8 @@ def _bulk(sample: NDArray[np.float64]) -> tuple[float, float]:
         return low, high
     first, last = np.quantile(inner, shares).tolist()
     gap = _FILL_GAP * (last - first) or np.inf
-    return first if first - low > gap else low, last if high - last > gap else high
+    low = first if low < 0 and first - low > gap else low
+    return low, last if (high in _TOPS or high > 2**31) and high - last > gap else high
 
 
 @dataclass(frozen=True)

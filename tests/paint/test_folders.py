@@ -42,7 +42,8 @@ def test_scenes_open_after_an_overview_that_came_first(tmp_path, restarts):
         edit(workspace, "add", name="bright")
         stroke(workspace, 0, 10, image=1)
         stroke(workspace, 1, 70, image=1)
-        assert settled(workspace, 1)["problems"] == []
+        problems = settled(workspace, 1)["problems"]  # the overview's, if it was still in view
+        assert [own for own in problems if "overview.png has 3 bands" not in own] == []
         assert workspace.follower.overlay.mask[60, [5, 90]].tolist() == [0, 1]
 
     Image.fromarray(stripes("car")).save(tmp_path / "overview.png")

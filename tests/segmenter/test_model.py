@@ -95,7 +95,7 @@ def test_a_model_needs_no_head_to_be_given():
         (lambda images, masks: (images.movedim(1, -1), masks), r"\(3, H, W\)"),
         (lambda images, masks: (images, masks[:1]), "2 images and 1 masks"),
         (lambda images, masks: (images.long(), masks), "uint8"),
-        (lambda images, masks: (images, masks.float()), "integer"),
+        (lambda images, masks: (images, masks / 3), "whole class ids"),
     ],
 )
 def test_a_bad_batch_changes_nothing(model, spoil, message):
