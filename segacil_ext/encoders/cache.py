@@ -51,9 +51,17 @@ class FeatureCache:
     over more images than fit would otherwise evict each entry just before its next use.
     """
 
-    def __init__(self, encoder: nn.Module, folder: Path, limit: int, workers: int = 1) -> None:
-        """Each of `workers` that fill the folder together reckons that the others write as much."""
-        self._workers = workers
+    def __init__(
+        self,
+        encoder: nn.Module,
+        folder: Path,
+        limit: int,
+        workers: int = 1,
+        owner: Path | None = None,
+    ) -> None:
+        """Each of `workers` that fill the folder together reckons that the others write as much.
+        Nothing is stored while the folder `owner` is away, since that would make it anew."""
+        self._workers, self._owner = workers, owner
         self._encoder, self._folder, self._limit = encoder, folder, limit
         self._identity = f"{fingerprint(encoder)} {_arithmetic(encoder)}"
         self._writable = True
@@ -68,7 +76,7 @@ class FeatureCache:
         missing = {p: image for p, image in zip(paths, images, strict=True) if found[p] is None}
         made = dict(zip(missing, encode(self._encoder, list(missing.values())), strict=True))
         for path, features in made.items():
-            if self._writable:
+            if self._writable and (self._owner is None or self._owner.exists()):
                 self._store(path, features)
         return [
             made[path] if (kept := found[path]) is None else moved(kept, self._device(image))

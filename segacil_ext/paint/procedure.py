@@ -67,7 +67,9 @@ def _with_cache(model: "Segmenter", folder: Path) -> "Segmenter":
     from segacil_ext.encoders import cache
 
     limit = int(Resources.cache_size * 1e9)
-    model.cache = cache.FeatureCache(model.encoder, cache.folder_or(folder / CACHE), limit)
+    model.cache = cache.FeatureCache(
+        model.encoder, cache.folder_or(folder / CACHE), limit, owner=folder
+    )
     return model
 
 

@@ -81,3 +81,13 @@ def test_features_in_the_users_cache_folder_go_and_other_files_stay(images, tmp_
     monkeypatch.delenv("SEGACIL_CACHE_DIR")
     assert folder_or(tmp_path / "own") == tmp_path / "own"
     assert [path.name for path in old.iterdir()] == ["notes.features"]
+
+
+def test_a_project_that_has_been_moved_away_is_not_made_anew(tmp_path):
+    project, images = tmp_path / "project", [torch.rand(3, 16, 16)]
+    cache = FeatureCache(Patches(), project / "cache", 10**6, owner=project)
+    cache(images)
+    assert not project.exists()
+    project.mkdir()
+    cache(images)
+    assert len(list((project / "cache").iterdir())) == 1
