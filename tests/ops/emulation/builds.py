@@ -6,6 +6,8 @@ import platform
 import shlex
 import shutil
 import subprocess
+import tempfile
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.resources import files
@@ -69,7 +71,9 @@ def on_windows():
     """The command that runs the Windows build under Wine."""
     require(shutil.which("wine") and platform.machine() == "x86_64", "wine, on x86")
     program = _driver("windows", _zig("x86_64-windows-gnu"), FLAGS["x86_64"], "driver.exe")
-    quiet = "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml=", f"WINEPREFIX={FOLDER / 'wine'}"
+    # Wine's folder links to the whole disk, which a linter would walk if it lay in the checkout.
+    prefix = Path(tempfile.gettempdir(), f"segacil-wine-{zlib.crc32(bytes(FOLDER)):08x}")
+    quiet = "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml=", f"WINEPREFIX={prefix}"
     with FileLock(FOLDER / "wine.lock"):  # the first start makes that folder
         subprocess.run(
             command := ["env", *quiet, "wine", program], stdout=subprocess.DEVNULL, check=True
